@@ -1,0 +1,34 @@
+"""Where and on how many threads the numerical work runs."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from striate.errors import StriateError
+
+
+def torch_device(name: str) -> torch.device:
+    """The device called `auto`, `cpu` or `cuda`. Asking for a missing GPU fails; it never falls back."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cuda" and not torch.cuda.is_available():
+        raise StriateError("This job needs a GPU, but PyTorch finds none. Set `device: cpu` to run without.")
+    return torch.device(name)
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Keep CUDA convolutions in float32: by default they round their inputs to 10 bits."""
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False), torch.no_grad():
+        yield
+
+
+@contextmanager
+def worker_pool() -> Iterator[ThreadPoolExecutor]:
+    """As many threads as torch may use, with one BLAS thread each."""
+    workers = torch.get_num_threads()
+    with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(workers) as pool:
+        yield pool

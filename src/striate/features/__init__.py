@@ -1,0 +1,1 @@
+"""Models: anything that turns stimuli into named layers."""

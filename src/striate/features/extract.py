@@ -1,0 +1,37 @@
+"""Running a model over the stimuli."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from striate.features.gabor import gabor_extractor
+from striate.features.networks import network_extractor
+from striate.features.source import Extractor, Layer, Source
+
+
+def build_extractor(
+    source: Source, layers: Sequence[Layer], shape: tuple[int, int], device: torch.device
+) -> Extractor:
+    if source.name == "pixels":
+        return _pixels
+    if source.name == "gabor":
+        return gabor_extractor(source.variant, layers, shape, device)
+    return network_extractor(source, [layer.name for layer in layers], device)
+
+
+def _pixels(images: torch.Tensor) -> Iterator[tuple[str, torch.Tensor]]:
+    yield "pixels", images.permute(0, 2, 3, 1)
+
+
+def run_model(
+    extractor: Extractor, images: np.ndarray, device: torch.device
+) -> Iterator[tuple[slice, str, torch.Tensor]]:
+    """Each batch's rows, with each layer's name and values. `images` is (image, y, x, channel)."""
+    # On a CPU, batches whose activations stay in the cache are the fastest.
+    pixels = 2**16 if device.type == "cpu" else 2**21
+    step = max(4, pixels // (images.shape[1] * images.shape[2]))
+    for start in range(0, len(images), step):
+        batch = torch.from_numpy(images[start : start + step]).to(device).permute(0, 3, 1, 2)
+        for name, values in extractor(batch):
+            yield slice(start, start + len(batch)), name, values

@@ -1,0 +1,103 @@
+"""Activations on disk: float16 deviations from each unit's typical value.
+
+    activation = offset + unit * deviation
+
+Narrowing raw values would lose a unit whose mean dwarfs its spread, and every unit of a deep untrained layer.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from math import ceil, log2, prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import xarray as xr
+import zarr
+
+from striate.compute import full_precision
+from striate.errors import StriateError
+from striate.features.extract import run_model
+from striate.features.source import Extractor, Layer
+from striate.progress import progress
+from striate.storage import open_store, replacing, streamed_array, to_zarr
+
+_ROWS = 256
+_CHUNK_FEATURES = 2**13
+_PILOT_IMAGES = 64
+
+
+class _LayerWriter:
+    def __init__(self, path: Path, layer: Layer, n_images: int, pilot: torch.Tensor) -> None:
+        self.path, self.layer = path, layer
+        # The median is one of the unit's own values, so a ReLU's many zeros stay exact.
+        self.offset = pilot.median(0).values
+        spread = (pilot - self.offset).abs().max().item() or self.offset.abs().max().item() or 1.0
+        if not np.isfinite(spread):
+            raise StriateError(f'Layer "{layer.name}" gives NaN or infinite activations.')
+        self.unit = 2.0 ** ceil(log2(spread))  # a power of two divides without rounding
+        self.shift = -self.offset / self.unit
+        rows = min(_ROWS, n_images)
+        pieces = ceil(layer.shape[0] / max(1, _CHUNK_FEATURES // prod(layer.shape[1:])))
+        chunks = (rows, ceil(layer.shape[0] / pieces), *layer.shape[1:])
+        dims, shape = ("stimulus", *layer.dims), (n_images, *layer.shape)
+        self.array = streamed_array(path, "deviation", dims, shape, chunks, np.float16)
+        self.buffer = torch.empty((rows, *layer.shape), dtype=torch.float16, device=pilot.device)
+
+    def add(self, rows: slice, values: torch.Tensor) -> None:
+        self.buffer[rows] = torch.add(self.shift, values, alpha=1 / self.unit)
+
+    def flush(self, start: int, count: int) -> None:
+        self.array[start : start + count] = self.buffer[:count].cpu().numpy()
+
+    def finish(self, attributes: Mapping[str, Any]) -> None:
+        variables = {"offset": (self.layer.dims, self.offset.cpu().numpy()), "unit": self.unit}
+        to_zarr(xr.Dataset(variables, attrs=attributes), self.path)
+
+
+def write_activations(
+    extractor: Extractor,
+    images: np.ndarray,
+    targets: Sequence[tuple[Layer, Path, Mapping[str, Any]]],
+    device: torch.device,
+) -> None:
+    """Write each layer to its path, with its attributes, in one pass over the images."""
+    with ExitStack() as stack, full_precision():
+        pilot: dict[str, list[torch.Tensor]] = {layer.name: [] for layer, _, _ in targets}
+        # Random rather than evenly spaced, since stimulus sets are often periodic.
+        sample = np.random.default_rng(0).permutation(len(images))[:_PILOT_IMAGES]
+        for _, name, values in run_model(extractor, images[sample], device):
+            pilot[name].append(values.clone())
+        writers = {
+            layer.name: _LayerWriter(
+                stack.enter_context(replacing(path)), layer, len(images), torch.cat(pilot.pop(layer.name))
+            )
+            for layer, path, _ in targets
+        }
+        counter = stack.enter_context(progress("images extracted", total=len(images)))
+        for start in range(0, len(images), _ROWS):
+            chunk = images[start : start + _ROWS]
+            for rows, name, values in run_model(extractor, chunk, device):
+                writers[name].add(rows, values)
+            for writer in writers.values():
+                writer.flush(start, len(chunk))
+            counter.update(len(chunk))
+        for layer, _, attributes in targets:
+            writers[layer.name].finish(attributes)
+
+
+class Activations:
+    """One stored layer, with its features flattened."""
+
+    def __init__(self, path: Path) -> None:
+        dataset = open_store(path)
+        self.offset = dataset.offset.values.ravel().astype(np.float64)
+        self.unit = float(dataset.unit)
+        self._deviation = zarr.open_array(path / "deviation", mode="r")
+
+    def column_blocks(self) -> Iterator[np.ndarray]:
+        """The deviations as (stimulus, some features), left to right."""
+        array = self._deviation
+        for start in range(0, array.shape[1], array.chunks[1]):
+            yield np.asarray(array[:, start : start + array.chunks[1]]).reshape(array.shape[0], -1)

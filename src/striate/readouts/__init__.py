@@ -1,0 +1,1 @@
+"""Readouts: from a layer's features to each neuron's response."""

@@ -1,0 +1,114 @@
+"""The exact solver as a scikit-learn style estimator."""
+
+import warnings
+from numbers import Real
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from striate.compute import torch_device
+from striate.errors import StriateError
+from striate.readouts.design import Design
+from striate.readouts.lasso import solve_lasso
+from striate.readouts.losses import Targets, loss_code, rate
+from striate.recordings.trials import as_trials, choose_family
+
+
+class LassoReadout(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """A sparse linear readout for each neuron, solved to optimality.
+
+    For each neuron, with z = w.x + b, it minimises
+
+        mean over observed trials of (rate(z) - y log rate(z))  +  penalty * sum |w|
+
+    or half the squared error for the Gaussian family. The penalty applies to features standardised
+    by sqrt(variance + 0.1 * the mean variance of all features), so X's units do not matter.
+
+    Parameters
+    ----------
+    penalty : a positive number, or "auto" to choose one for each neuron on validation stimuli.
+    family : "poisson", "gaussian", or "auto": Poisson if Y holds only counts.
+    link : for Poisson, "elu" (rate = exp(z - 1) up to z = 1, then z) or "exp".
+    device : "auto", "cpu" or "cuda".
+    random_state : seeds the choice of validation stimuli when `fit` is given none.
+
+    Attributes
+    ----------
+    coef_ : SciPy sparse array (neuron, feature). With `intercept_` it applies to X as given.
+    intercept_, penalty_ : arrays (neuron,).
+    status_ : array (neuron,) of "ok", "empty" (no weight survived), "silent" (its response never
+        varies), "unmeasured" (no trials) or "not_converged".
+    family_ : the family used.
+    """
+
+    def __init__(
+        self,
+        penalty: float | Literal["auto"] = "auto",
+        family: Literal["auto", "poisson", "gaussian"] = "auto",
+        link: Literal["elu", "exp"] = "elu",
+        device: Literal["auto", "cpu", "cuda"] = "auto",
+        random_state: int | None = 0,
+    ) -> None:
+        self.penalty = penalty
+        self.family = family
+        self.link = link
+        self.device = device
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, Y: ArrayLike, validation: ArrayLike | None = None) -> Self:
+        """Fit X (stimulus, feature) to Y (stimulus, neuron) or (repeat, stimulus, neuron), NaN for no trial.
+
+        `validation` is a Boolean mask of stimuli that choose the penalty and are not trained on. Without
+        it, "auto" chooses on a random fifth of the stimuli and then refits on all of them.
+        """
+        if self.penalty != "auto" and not (isinstance(self.penalty, Real) and 0 < self.penalty < np.inf):
+            raise StriateError(f'penalty must be a positive number or "auto", not {self.penalty!r}.')
+        features = validate_data(self, X, dtype=[np.float64, np.float32, np.float16], ensure_all_finite=False)
+        trials = as_trials(np.asarray(Y), "Y")
+        if trials.shape[1] != len(features):
+            raise StriateError(f"X has {len(features):,} stimuli but Y has {trials.shape[1]:,}.")
+        self.family_ = choose_family(self.family, trials)
+        self._one_dimensional = np.ndim(Y) == 1
+        self._loss = loss_code(self.family_, self.link)
+
+        held_out = np.zeros(len(features), bool) if validation is None else np.asarray(validation)
+        if held_out.dtype != bool or held_out.shape != (len(features),) or held_out.all():
+            raise StriateError("validation must hold one Boolean for each stimulus, and not all True.")
+        penalty: float | np.ndarray | Literal["auto"] = self.penalty
+        if self.penalty == "auto" and not held_out.any():
+            if len(features) < 10:
+                raise StriateError('penalty="auto" needs at least 10 stimuli.')
+            fifth = np.random.default_rng(self.random_state).permutation(len(features)) % 5 == 0
+            self._solve(features, trials, fifth, "auto")
+            # A neuron that the trial run could not use has no penalty, and keeps only its mean.
+            penalty = np.nan_to_num(self.penalty_, nan=np.inf)
+        self._solve(features, trials, held_out, penalty)
+
+        if stuck := np.flatnonzero(self.status_ == "not_converged").tolist():
+            warnings.warn(f"The fits of neurons {stuck} did not converge.", ConvergenceWarning, stacklevel=2)
+        return self
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Predicted responses (rates), as (stimulus, neuron)."""
+        check_is_fitted(self)
+        features = validate_data(self, X, reset=False)
+        used = np.unique(self.coef_.indices)
+        rates = rate((self.coef_[:, used] @ features.T[used]).T + self.intercept_, self._loss)
+        return rates[:, 0] if self._one_dimensional else rates
+
+    def _solve(
+        self,
+        features: np.ndarray,
+        trials: np.ndarray,
+        held_out: np.ndarray,
+        penalty: float | np.ndarray | Literal["auto"],
+    ) -> None:
+        design = Design.from_array(features, np.flatnonzero(~held_out), np.flatnonzero(held_out))
+        train, validation = Targets.from_trials(trials[:, ~held_out]), Targets.from_trials(trials[:, held_out])
+        solution = solve_lasso(design, train, self._loss, penalty, validation, torch_device(self.device))
+        self.coef_, self.intercept_ = solution.coef, solution.intercept
+        self.penalty_, self.status_ = solution.penalty, solution.status

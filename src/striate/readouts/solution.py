@@ -1,0 +1,66 @@
+"""What a solver returns."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from striate.readouts.design import Design
+from striate.readouts.losses import drive_for, rate
+
+
+@dataclass
+class NeuronFit:
+    """One neuron's non-zero weights, on the standardised features of a design."""
+
+    features: np.ndarray
+    weights: np.ndarray
+    intercept: float
+    penalty: float
+    status: str
+
+    @classmethod
+    def constant(cls, response: np.ndarray, share: np.ndarray, loss: int) -> Self:
+        """The fit with no weights. Its status is `ok` if there is anything more to learn."""
+        observed = response[share > 0]
+        if len(observed) == 0:
+            return cls(np.empty(0, np.int64), np.empty(0), np.nan, np.nan, "unmeasured")
+        status = "ok" if np.ptp(observed) > 0 else "silent"
+        return cls(np.empty(0, np.int64), np.empty(0), drive_for(response @ share, loss), np.nan, status)
+
+    def drive(self, design: Design, stimuli: slice = slice(None)) -> np.ndarray:
+        """w.x + b on held-out stimuli."""
+        return self.intercept + self.weights @ design.standardised(self.features, stimuli)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Every neuron's readout, applying to the features as they were given."""
+
+    coef: sparse.csr_array  # (neuron, column)
+    intercept: np.ndarray
+    penalty: np.ndarray
+    status: np.ndarray  # ok, empty, silent, unmeasured or not_converged
+    prediction: np.ndarray  # (held-out stimulus, neuron)
+
+    @classmethod
+    def collect(cls, fits: list[NeuronFit], design: Design, loss: int) -> Self:
+        weights = [fit.weights / design.scale[fit.features] for fit in fits]
+        coef = sparse.csr_array(
+            (
+                np.concatenate(weights),
+                np.concatenate([design.columns[fit.features] for fit in fits]),
+                np.cumsum([0, *map(len, weights)]),
+            ),
+            shape=(len(fits), design.n_columns),
+        )
+        coef.sort_indices()
+        shifts = [w @ design.mean[fit.features] for w, fit in zip(weights, fits, strict=True)]
+        return cls(
+            coef,
+            np.array([fit.intercept for fit in fits]) - shifts,
+            np.array([fit.penalty for fit in fits]),
+            np.array(["empty" if fit.status == "ok" and not len(fit.weights) else fit.status for fit in fits]),
+            rate(np.stack([fit.drive(design) for fit in fits], axis=1), loss),
+        )

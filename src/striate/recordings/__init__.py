@@ -1,0 +1,1 @@
+"""Recordings: stimuli, responses and what is known about each."""

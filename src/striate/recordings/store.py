@@ -1,0 +1,84 @@
+"""A checked, split recording as a zarr store, which every later stage reads."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+import zarr
+
+from striate.errors import StriateError
+from striate.recordings.recording import Recording, batches
+from striate.recordings.split import check_sizes, draw_split, related_groups
+from striate.storage import digest, replacing, streamed_array, to_zarr
+from striate.study.dataset import Dataset, Split
+
+
+def load_recording(dataset: Dataset) -> Recording:
+    """For `cadena2019`, `dataset.path` must already name the local file."""
+    if dataset.name == "simulated":
+        from striate.recordings.simulated import simulate
+
+        return simulate(dataset.n_images, dataset.n_neurons, dataset.seed)
+    if dataset.name == "cadena2019":
+        from striate.recordings.cadena import load_cadena
+
+        assert dataset.path
+        return load_cadena(dataset.path)
+    from striate.recordings.own import load_own
+
+    return load_own(dataset)
+
+
+def describe(recording: Recording, settings: Split | None, images: zarr.Array | None = None) -> xr.Dataset:
+    """Check every image, copying it to `images` if given, and return everything else with the split."""
+    names = recording.by_stimulus.get("stimulus_name", np.arange(recording.images.shape[0]))
+    fingerprints = []
+    for start, batch in batches(recording.images):
+        pixels = batch.astype(np.float32, order="C")
+        finite = np.isfinite(pixels).reshape(len(pixels), -1).all(1)
+        if not finite.all():
+            name = names[start + finite.argmin()]
+            raise StriateError(f'Image "{name}" of {recording.source} has a NaN or infinite pixel.')
+        fingerprints += [hashlib.sha256(image.data).hexdigest() for image in pixels]
+        if images is not None:
+            images[start : start + len(batch)] = batch
+    if len(set(fingerprints)) == 1:
+        raise StriateError(f"All images of {recording.source} are identical.")
+
+    by_stimulus, by_neuron = dict(recording.by_stimulus), dict(recording.by_neuron)
+    groups = related_groups(np.array(fingerprints), by_stimulus.get("family", np.arange(len(names))))
+    if drawn := settings is not None or "split" not in by_stimulus:
+        by_stimulus["split"] = draw_split(groups, settings or Split())
+    check_sizes(by_stimulus["split"], groups)
+
+    neurons = by_neuron.pop("neuron", np.arange(recording.trials.shape[2]))
+    # NaN has many bit patterns, and formats differ in the one they store.
+    values = hashlib.sha256(np.ascontiguousarray(np.nan_to_num(recording.trials, nan=np.inf)).data)
+    dataset = xr.Dataset(
+        {"trials": (("repeat", "stimulus", "neuron"), recording.trials)},
+        {"stimulus": np.arange(len(names)), "neuron": neurons, "group": ("stimulus", groups)}
+        | {name: ("stimulus", labels) for name, labels in by_stimulus.items()}
+        | {name: ("neuron", labels) for name, labels in by_neuron.items()},
+        recording.notes
+        | {
+            "image_shape": list(recording.images.shape[1:]),
+            "split_drawn": drawn,
+            "images_sha256": digest(fingerprints),
+            "responses_sha256": digest(values.hexdigest(), neurons.tolist(), by_stimulus["split"].tolist()),
+        },
+    )
+    if recording.true_rate is not None:
+        dataset["true_rate"] = ("stimulus", "neuron"), recording.true_rate
+    return dataset
+
+
+def write_recording(recording: Recording, settings: Split | None, path: Path) -> xr.Dataset:
+    _, first = next(batches(recording.images))
+    with replacing(path) as partial:
+        # The images stream to disk, since a large folder of them need not fit in memory.
+        dims = ("stimulus", "y", "x", "rgb")[: first.ndim]
+        images = streamed_array(partial, "images", dims, recording.images.shape, first.shape, first.dtype)
+        dataset = describe(recording, settings, images)
+        to_zarr(dataset, partial)
+    return dataset

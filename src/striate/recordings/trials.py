@@ -1,0 +1,37 @@
+"""Responses as one array, (repeat, stimulus, neuron), with NaN where there was no trial."""
+
+import numpy as np
+
+from striate.errors import StriateError
+
+
+def as_trials(responses: np.ndarray, source: str) -> np.ndarray:
+    """Accept (stimulus,), (stimulus, neuron) or (repeat, stimulus, neuron)."""
+    if responses.dtype.kind not in "biuf":
+        raise StriateError(f"{source} must hold numbers, but holds {responses.dtype}.")
+    if responses.ndim not in (1, 2, 3) or responses.size == 0:
+        raise StriateError(
+            f"{source} has shape {responses.shape}; it must be (image, neuron) or (repeat, image, neuron)."
+        )
+    trials = responses.astype(np.float64)
+    trials = trials.reshape(1, len(trials), -1) if trials.ndim < 3 else trials
+    if np.isinf(trials).any():
+        _, stimulus, neuron = np.argwhere(np.isinf(trials))[0]
+        raise StriateError(
+            f"{source} is infinite at image {stimulus}, neuron {neuron}. Use NaN for a missing trial."
+        )
+    return trials
+
+
+def choose_family(requested: str, trials: np.ndarray) -> str:
+    """Poisson for counts and Gaussian for anything else, unless one was asked for."""
+    observed = trials[~np.isnan(trials)]
+    negative = (observed < 0).any()
+    if requested == "poisson" and negative:
+        raise StriateError(
+            f"The Poisson family needs responses of zero or more, but the lowest is {observed.min():g}. "
+            "Use the gaussian family."
+        )
+    if requested != "auto":
+        return requested
+    return "gaussian" if negative or (observed != np.round(observed)).any() else "poisson"

@@ -1,0 +1,1 @@
+"""How well predictions match held-out responses."""

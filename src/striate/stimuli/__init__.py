@@ -1,0 +1,1 @@
+"""Stimuli as models see them."""

@@ -1,0 +1,94 @@
+"""From a study file, or Snakemake's config, to a validated study."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from striate.errors import StriateError, reading, suggestion
+from striate.study.dataset import SOURCE_KEYS
+from striate.study.schema import Study
+
+_PACKAGE = Path(__file__).parents[1]
+# The Snakefile, the paper's study and the published values: inside a wheel, or at the top of a checkout.
+WORKFLOW_ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parents[1]
+PAPER = WORKFLOW_ROOT / "config.yaml"
+
+
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """YAML would silently keep the last of two equal keys."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if key.value in seen:
+                raise StriateError(f'{self.name}, line {key.start_mark.line + 1}: "{key.value}" is set twice.')
+            seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    with reading(path, "YAML"), path.open("rb") as file:
+        try:
+            settings = yaml.load(file, _UniqueKeyLoader)
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else "?"
+            raise StriateError(f"{path}, line {line}, is not valid YAML: {error.problem}.") from None
+    if not isinstance(settings, dict):
+        raise StriateError(f'{path} must hold settings such as "study: my_lab".')
+    return settings
+
+
+def load_study(files: Sequence[Path], overrides: Mapping[str, Any] | None = None) -> Study:
+    """Read study files, later ones on top, then `overrides`. With no file, the base is the paper's study."""
+    settings: dict[str, Any] = {}
+    for path in files:
+        settings = _overlay(settings, read_yaml(path))
+    settings = _overlay(settings, overrides or {})
+    where = str(files[-1]) if files else "The configuration"
+    if files and "study" not in settings:
+        raise StriateError(f'{where} must name its study: add a line such as "study: my_lab".')
+    if not files or settings.get("extends") == "paper":
+        settings = _overlay(_without_other_source(read_yaml(PAPER), settings), settings)
+    folder = Path(files[-1]).absolute().parent if files else Path.cwd()
+    try:
+        return Study.model_validate(settings, context={"folder": folder})
+    except ValidationError as error:
+        raise StriateError(f"{where}: " + "\n".join(map(_explain, error.errors()))) from None
+
+
+def _overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Mappings merge, anything else replaces, and null removes a key."""
+    merged = dict(base)
+    for key, value in changes.items():
+        both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = _overlay(merged[key], value) if both else value
+        if value is None and base.get(key) is not None:
+            del merged[key]
+    return merged
+
+
+def _without_other_source(paper: dict[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Naming your own files replaces the paper's recording, rather than clashing with it."""
+    dataset = settings.get("dataset")
+    if isinstance(dataset, Mapping) and SOURCE_KEYS[None] & set(dataset):
+        del paper["dataset"]["name"]
+    return paper
+
+
+def _explain(error: ErrorDetails) -> str:
+    steps = [f"item {step + 1}" if isinstance(step, int) else step for step in error["loc"]]
+    place = " > ".join(step for step in steps if "[" not in step)
+    if error["type"] == "missing":
+        return f'"{place}" is missing.'
+    if error["type"] == "literal_error":
+        choices = error["ctx"]["expected"].split("'")[1::2]
+        message = f'"{error["input"]}" is not a choice. {suggestion(str(error["input"]), choices)}'
+    elif error["type"] == "value_error":
+        message = str(error["ctx"]["error"])
+    else:
+        message = f"{error['msg'].lower()}, not {error['input']!r}"
+    return (f"in {place}: " if place else "") + message + ("" if message[-1] in ".?" else ".")

@@ -1,0 +1,52 @@
+"""A whole study. Defaults live here, so the paper's settings never leak into anyone else's."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from striate.study.base import Name, OneOrMore, Section
+from striate.study.dataset import Dataset
+from striate.study.models import Imagenet, Model, Readout
+
+
+class Selection(Section):
+    """One layer of one model. What is left out is chosen on the validation images."""
+
+    model: str
+    variant: str | None = None
+    size: int | None = None
+    layer: str | None = None
+
+    @classmethod
+    def shorthand(cls) -> str:
+        return "model"
+
+
+class Figure(Section):
+    plot: Literal["stimuli", "layers", "sizes", "controls", "best", "sweeps"]
+    models: list[str] = []
+    scatter: tuple[Selection, Selection] | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.plot != "stimuli" and not self.models:
+            raise ValueError('list the "models" to plot')
+        if self.plot != "layers":
+            self.refuse({"scatter"}, 'applies only to "plot: layers"')
+        return self
+
+
+class Study(Section):
+    study: Name
+    extends: Literal["paper"] | None = None
+    dataset: Dataset
+    models: OneOrMore[Model]
+    seeds: int = Field(1, ge=1, le=1000)
+    readout: Readout = Readout()
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    imagenet: Imagenet | None = None
+    keep_activations: bool = False
+    compare_families: bool = False
+    claims: bool = False
+    figures: dict[Name, Figure] = {}
+    architectures: dict[Name, OneOrMore[str]] = {}

@@ -1,0 +1,32 @@
+"""Result tables as CSV, in which users' names stay text."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from striate.storage import replacing
+
+TEXT_COLUMNS = ("model", "variant", "layer", "neuron", "session", "subject", "stimulus_name", "image_type")
+# A spreadsheet runs a cell that starts with one of these. An apostrophe in front keeps it text.
+_FORMULA_START = r"^(?=[=+\-@\t\r'])"
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    safe = table.copy()
+    for name in safe.select_dtypes(["object", "str"]):
+        if pd.api.types.infer_dtype(safe[name]) == "string":
+            safe[name] = safe[name].str.replace(_FORMULA_START, "'", regex=True)
+    with replacing(path) as partial:
+        safe.to_csv(partial, index=False, float_format="%.8g", lineterminator="\n")
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    table = pd.read_csv(
+        path,
+        dtype=dict.fromkeys(TEXT_COLUMNS, "str") | {"seed": "Int64", "size": "Int64"},
+        keep_default_na=False,
+        na_values=[""],
+    )
+    for name in table.select_dtypes("str"):
+        table[name] = table[name].str.removeprefix("'")
+    return table

@@ -1,0 +1,1 @@
+"""Training the networks whose weights were never published."""
