@@ -49,6 +49,11 @@ class _LayerWriter:
         self.buffer[rows] = torch.add(self.shift, values, alpha=1 / self.unit)
 
     def flush(self, start: int, count: int) -> None:
+        if not torch.stack(self.buffer[:count].aminmax()).isfinite().all():
+            raise StriateError(
+                f'Layer "{self.layer.name}" is NaN, infinite or 60,000 times its usual size for one of the '
+                f"images {start} to {start + count - 1}."
+            )
         self.array[start : start + count] = self.buffer[:count].cpu().numpy()
 
     def finish(self, attributes: Mapping[str, Any]) -> None:

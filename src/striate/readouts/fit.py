@@ -29,7 +29,9 @@ def fit_layer(
     if readout.solver == "adam":
         solution = solve_adam(design, trials[:, train], judge, loss, float(readout.penalty), device)
     else:
-        solution = solve_lasso(design, Targets.from_trials(trials[:, train]), loss, readout.penalty, judge, device)
+        solution = solve_lasso(
+            design, Targets.from_trials(trials[:, train]), loss, readout.penalty, judge, device
+        )
 
     coef = solution.coef / activations.unit
     return xr.Dataset(

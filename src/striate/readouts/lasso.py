@@ -163,7 +163,9 @@ class _PathNeuron(_Neuron):
         self.gains.append(gain)
         if gain > best_gain:
             self.best = copy(self.fit)
-        levelled = len(self.fit.features) > PATH_MIN_WEIGHTS and gain - best_gain < PATH_MIN_GAIN * max(gain, 0)
+        levelled = len(self.fit.features) > PATH_MIN_WEIGHTS and gain - best_gain < PATH_MIN_GAIN * max(
+            gain, 0
+        )
         if levelled or len(self.gains) == PATH_STEPS or self.fit.status != "ok":
             self.best.status = self.fit.status
             self.fit = self.best

@@ -25,7 +25,8 @@ def rate(drive: np.ndarray, loss: int) -> np.ndarray:
     """The predicted response."""
     if loss == POISSON_ELU:
         return np.where(drive > 1, drive, np.exp(np.minimum(drive, 1) - 1))
-    return np.exp(drive) if loss == POISSON_EXP else drive
+    # An absurd prediction must stay finite, so that it is scored as absurd and not as missing.
+    return np.exp(np.minimum(drive, 80)) if loss == POISSON_EXP else drive
 
 
 def drive_for(response: float, loss: int) -> float:

@@ -35,7 +35,11 @@ def download(url: str, target: Path, verify: Callable[[Path], object]) -> None:
         except (requests.RequestException, StriateError) as error:
             reason = _reason(error)
             refused = isinstance(error, requests.HTTPError) and error.response.status_code < 500
-            if refused or attempt == ATTEMPTS or (not received and time.monotonic() - started > _GIVE_UP_AFTER):
+            if (
+                refused
+                or attempt == ATTEMPTS
+                or (not received and time.monotonic() - started > _GIVE_UP_AFTER)
+            ):
                 raise StriateError(
                     f"Could not fetch {url}: {reason}.\n"
                     f"Download it by hand, save it as {target.absolute()}, and run again.\n"

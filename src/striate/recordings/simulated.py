@@ -57,7 +57,9 @@ def _stimuli(count: int, rng: np.random.Generator) -> np.ndarray:
     photographs = []
     for name in PHOTOGRAPHS:
         pixels = getattr(data, name)()
-        photographs.append(Image.fromarray(np.float32(color.rgb2gray(pixels) * 255 if pixels.ndim == 3 else pixels)))
+        photographs.append(
+            Image.fromarray(np.float32(color.rgb2gray(pixels) * 255 if pixels.ndim == 3 else pixels))
+        )
     radius = np.hypot(*np.meshgrid(*2 * [np.linspace(-1, 1, SIDE)]))
     window = np.float32(0.5 + 0.5 * np.cos(np.pi * np.clip(2 * radius - 1, 0, 1)))
     scrambling = np.float32([0, *TEXTURE_SCRAMBLING.values()])[:, None, None]
@@ -108,7 +110,9 @@ def _cell_response(contrast: np.ndarray, cell_type: str, rng: np.random.Generato
     filters = [_gabor(centre, orientation + turn, wavelength, sigma) for turn in np.arange(4) * np.pi / 4]
     if cell_type == "subunit":
         filters += [
-            _gabor(centre + rng.normal(0, 0.7 * sigma, 2), orientation + rng.normal(0, 0.4), wavelength, sigma)
+            _gabor(
+                centre + rng.normal(0, 0.7 * sigma, 2), orientation + rng.normal(0, 0.4), wavelength, sigma
+            )
             for _ in range(6)
         ]
     bank = np.ascontiguousarray(np.stack(filters, axis=1), np.complex64)

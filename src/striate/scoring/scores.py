@@ -10,7 +10,9 @@ from striate.scoring.metrics import Responses, varies
 class Scorer:
     def __init__(self, recording: xr.Dataset) -> None:
         self.recording = recording
-        self.rows = {name: np.flatnonzero(recording.split == name) for name in ("train", "validation", "test")}
+        self.rows = {
+            name: np.flatnonzero(recording.split == name) for name in ("train", "validation", "test")
+        }
         trials = recording.trials.values
         self.train, self.validation, self.test = (Responses(trials[:, rows]) for rows in self.rows.values())
 
@@ -41,7 +43,9 @@ class Scorer:
     def scores(self, fit: xr.Dataset) -> pd.DataFrame:
         """A constant prediction has no correlation, so its r is left empty."""
         prediction = fit.prediction.load()
-        validation, test = (prediction.sel(stimulus=self.rows[name]).values for name in ("validation", "test"))
+        validation, test = (
+            prediction.sel(stimulus=self.rows[name]).values for name in ("validation", "test")
+        )
         r = self.test.r(test)
         return pd.DataFrame(
             {

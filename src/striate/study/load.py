@@ -21,13 +21,15 @@ PAPER = WORKFLOW_ROOT / "config.yaml"
 class _UniqueKeyLoader(yaml.SafeLoader):
     """YAML would silently keep the last of two equal keys."""
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node, seen = super().compose_mapping_node(anchor), set()
         for key, _ in node.value:
             if key.value in seen:
-                raise StriateError(f'{self.name}, line {key.start_mark.line + 1}: "{key.value}" is set twice.')
+                raise StriateError(
+                    f'{self.name}, line {key.start_mark.line + 1}: "{key.value}" is set twice.'
+                )
             seen.add(key.value)
-        return super().construct_mapping(node, deep)
+        return node
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

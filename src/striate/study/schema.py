@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from striate.study.base import Name, OneOrMore, Section
+from striate.study.base import Name, OneOrMore, Positive, Section
 from striate.study.dataset import Dataset
 from striate.study.models import Imagenet, Model, Readout
 
@@ -24,7 +24,7 @@ class Selection(Section):
 
 class Figure(Section):
     plot: Literal["stimuli", "layers", "sizes", "controls", "best", "sweeps"]
-    models: list[str] = []
+    models: list[Selection] = []
     scatter: tuple[Selection, Selection] | None = None
 
     @model_validator(mode="after")
@@ -34,6 +34,13 @@ class Figure(Section):
         if self.plot != "layers":
             self.refuse({"scatter"}, 'applies only to "plot: layers"')
         return self
+
+
+class Limits(Section):
+    """What one job may need. By default: this machine's memory and the free disk."""
+
+    memory_gb: Positive | None = None
+    disk_gb: Positive | None = None
 
 
 class Study(Section):
@@ -46,6 +53,7 @@ class Study(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     imagenet: Imagenet | None = None
     keep_activations: bool = False
+    limits: Limits = Limits()
     compare_families: bool = False
     claims: bool = False
     figures: dict[Name, Figure] = {}

@@ -1,0 +1,1 @@
+"""From scores to conclusions: choices on validation images, tests on test images."""

@@ -1,0 +1,123 @@
+"""A study's scores by layer and neuron, and the choice of the best layer."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from striate.study.schema import Selection
+
+CONTROLS = ("random", "single_relu")
+RUN = ["model", "variant", "size"]
+LAYER = [*RUN, "layer"]
+_CORRELATIONS = ["r", "r_validation", "r_single_trial"]
+_ABOUT = ["n_features", "receptive_field", "k", "c", "alpha"]
+
+
+class Key(NamedTuple):
+    """One layer, over all its seeds."""
+
+    model: str
+    variant: str
+    size: int
+    layer: str
+
+
+class Scores:
+    """Every layer is judged on the same neurons: those that `neurons` marks as scored.
+
+    An undefined r for such a neuron means a constant prediction. It counts as 0, and is counted:
+    dropping it would flatter the layers that fail on the hardest neurons.
+    """
+
+    def __init__(self, tables: Sequence[pd.DataFrame], neurons: pd.DataFrame) -> None:
+        self.neurons = neurons.set_index("neuron")
+        self.scored = self.neurons.index[self.neurons.scored]
+        self.table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=LAYER)
+        self._by_neuron: dict[str, pd.DataFrame] = {}
+
+    def by_neuron(self, score: str = "r") -> pd.DataFrame:
+        """A row for each layer, in the study's order, and a column for each neuron; seeds are averaged."""
+        if score not in self._by_neuron:
+            table = self.table
+            values = table[score].fillna(0) if score in _CORRELATIONS else table[score]
+            if score == "ccnorm":
+                values = table.r.fillna(0) / table.neuron.map(self.neurons.r_ceiling)
+            means = values.groupby([table[name] for name in (*LAYER, "neuron")], sort=False).mean()
+            # The choice of a layer may depend on nothing about the test images, not even who has any.
+            neurons = self.neurons.index[self.neurons.validated] if score == "r_validation" else self.scored
+            order = pd.MultiIndex.from_frame(table[LAYER].drop_duplicates())
+            self._by_neuron[score] = means.unstack("neuron").reindex(index=order, columns=neurons)
+        return self._by_neuron[score]
+
+    def of(self, key: Key, score: str = "r") -> pd.Series:
+        table = self.by_neuron(score)
+        return table.iloc[table.index.get_indexer([key])[0]]
+
+    @cached_property
+    def layers(self) -> pd.DataFrame:
+        """Means over neurons. `best` is chosen on validation; `best_on_test` is only for comparison."""
+        if self.table.empty:
+            return self.table
+        r = self.by_neuron()
+        scored = self.table[self.table.neuron.isin(self.scored)]
+        by_seed = (
+            scored.assign(r=scored.r.fillna(0))
+            .groupby([*LAYER, "seed"], dropna=False)
+            .r.mean()
+            .groupby(LAYER)
+        )
+        problems = self.table.assign(
+            n_undefined=self.table.r.isna() & self.table.neuron.isin(self.scored),
+            n_not_converged=self.table.status == "not_converged",
+        ).groupby(LAYER)
+        layers = pd.DataFrame(
+            {
+                "r": r.mean(axis=1),
+                "r_sem": r.sem(axis=1),
+                "r_sem_over_seeds": by_seed.sem(),
+                "r_validation": self.by_neuron("r_validation").mean(axis=1),
+                "feve": self.by_neuron("feve").mean(axis=1),
+                "feve_median": self.by_neuron("feve").median(axis=1),
+                "ccnorm": self.by_neuron("ccnorm").mean(axis=1),
+                "n_neurons": len(self.scored),
+                "n_with_feve": self.by_neuron("feve").count(axis=1),
+                "n_seeds": by_seed.size(),
+                **problems[["n_undefined", "n_not_converged"]].sum(),
+                **problems[[name for name in _ABOUT if name in self.table]].first(),
+            },
+            index=r.index,
+        ).reset_index()
+        for flag, score in (("best", "r_validation"), ("best_on_test", "r")):
+            winners = layers[score].fillna(-np.inf).groupby([layers[name] for name in RUN]).idxmax()
+            layers[flag] = layers.index.isin(winners)
+        return layers
+
+    def matching(self, selection: Selection) -> pd.DataFrame:
+        """Its rows of `layers`. With no variant named, controls count only if the model has nothing else."""
+        rows = self.layers[self.layers.model == selection.model]
+        if selection.variant is None:
+            for control in reversed(CONTROLS):
+                if (rows.variant != control).any():
+                    rows = rows[rows.variant != control]
+        for name, value in selection.model_dump(exclude_none=True).items():
+            rows = rows[rows[name] == value]
+        return rows
+
+    def best(self, selection: Selection) -> Key | None:
+        """The matching layer with the highest mean r on validation images; None if none was run."""
+        rows = self.matching(selection)
+        return None if rows.empty else key_of(rows.loc[rows.r_validation.fillna(-np.inf).idxmax()])
+
+    def run_of(self, key: Key) -> pd.DataFrame:
+        """The rows of `layers` for every layer of this one's run."""
+        return self.matching(Selection(model=key.model, variant=key.variant, size=key.size))
+
+    def row(self, key: Key) -> pd.Series:
+        return self.layers.iloc[self.by_neuron().index.get_indexer([key])[0]]
+
+
+def key_of(row: pd.Series) -> Key:
+    return Key(row["model"], row["variant"], int(row["size"]), row["layer"])

@@ -1,0 +1,30 @@
+"""Importing the recording and preprocessing its images."""
+
+import pandas as pd
+import zarr
+
+from striate.pipeline.jobs import Context
+from striate.progress import log
+from striate.recordings.store import load_recording, write_recording
+from striate.stimuli.preprocess import preprocess
+from striate.storage import write_store
+from striate.study.dataset import Dataset, Framing
+
+
+def import_recording(job: Context) -> None:
+    dataset = Dataset(**job.settings["dataset"])
+    store = job.results / "recording.zarr"
+    recording = write_recording(load_recording(dataset), dataset.split, store)
+    log.info("%(stimulus)d images, %(neuron)d neurons, up to %(repeat)d repeats", dict(recording.sizes))
+    labels = {name: v.values for name, v in recording.coords.items() if v.dims == ("stimulus",)}
+    first = {name: labels.pop(name) for name in ("stimulus", "split")}
+    job.write_table(pd.DataFrame(first | labels), "split")
+    job.made.append(store / ".zattrs")
+
+
+def preprocess_stimuli(job: Context) -> None:
+    images = zarr.open_array(job.results / "recording.zarr" / "images", mode="r")
+    framing = Framing(**job.settings["framing"])
+    store = job.results / "stimuli" / f"{job.name}.zarr"
+    write_store(preprocess(images, framing, job.settings["size"], job.settings["colour"]), store)  # type: ignore[arg-type]
+    job.made.append(store / ".zattrs")

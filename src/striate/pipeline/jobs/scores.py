@@ -1,0 +1,40 @@
+"""Scoring each model's fits."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from striate.pipeline.jobs import Context
+from striate.pipeline.runs import Run
+from striate.scoring.scores import Scorer
+from striate.storage import open_store
+
+
+def describe_neurons(job: Context) -> None:
+    scorer = Scorer(open_store(job.results / "recording.zarr"))
+    job.write_table(scorer.neurons(), "neurons")
+
+
+def score_runs(job: Context, runs: Sequence[Run], analysis: str = "") -> pd.DataFrame:
+    """One row for each fit and neuron."""
+    scorer = Scorer(open_store(job.results / "recording.zarr"))
+
+    def tables() -> Iterator[pd.DataFrame]:
+        for run in runs:
+            source = run.source
+            for layer in run.layers:
+                scores = scorer.scores(open_store(run.fit_path(job.results, layer.name, analysis)))
+                name = {
+                    "model": run.model,
+                    "variant": source.variant,
+                    "seed": source.seed,
+                    "size": source.size,
+                }
+                about = {"n_features": layer.n_features, "receptive_field": layer.receptive_field}
+                yield pd.DataFrame({**name, "layer": layer.name, **scores, **about, **layer.parameters})
+
+    return pd.concat(tables(), ignore_index=True)
+
+
+def score_model(job: Context) -> None:
+    job.write_table(score_runs(job, [Run(**run) for run in job.settings["runs"]]), f"models/{job.name}")

@@ -1,0 +1,123 @@
+"""What the Snakefile does around its rules: plan the study, share out the machine, and report failures."""
+
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from striate.errors import StriateError
+from striate.pipeline.freshness import due_marker, void_outdated
+from striate.pipeline.needs import BASE_MINUTES, gpu_count, machine_memory_mb
+from striate.pipeline.plan import Job, Plan
+from striate.storage import canonical_json
+from striate.study.load import load_study
+
+_CLUSTER_THREADS = 4
+
+
+class Launch:
+    def __init__(self, workflow: Any) -> None:
+        limits = workflow.resource_settings
+        local = limits.nodes is None and not workflow.remote_exec
+        self.is_main = workflow.is_main_process
+        try:
+            study = load_study(workflow.overwrite_configfiles, workflow.config_settings.config)
+            self.plan = Plan(study, local)
+            gpus = gpu_count() if local and study.device != "cpu" else 0
+            if local and study.device == "cuda" and not gpus:
+                raise StriateError('The study says "device: cuda", but PyTorch finds no GPU on this machine.')
+            if self.is_main:
+                void_outdated(self.plan.jobs)
+                self.plan.refuse_if_too_large()
+                print(self.plan.summary(), file=sys.stderr)
+        except StriateError as error:
+            sys.exit(f"striate: {error}")
+
+        self.gpu = int(study.device == "cuda" or gpus > 0)
+        self._cores = (limits.cores or 1) if local else None
+        self._memory_mb = int(0.9 * machine_memory_mb())
+        self._pending_work = sum(_work(job) for job in self.plan.pending() if job.rule == "fit")
+        # Snakemake would otherwise start a job on every core, whatever memory and GPUs there are.
+        for name, amount in (("mem_mb", self._memory_mb), ("gpu", gpus)):
+            if local and amount and name not in workflow.global_resources:
+                workflow.register_resource(name, amount)
+
+    def each(self, rule: str) -> "Directives":
+        """For a rule that runs many jobs, told apart by the wildcard `job`."""
+        return Directives(self, rule, [job for job in self.plan.jobs.values() if job.rule == rule], "{job}")
+
+    def one(self, job: Job) -> "Directives":
+        """For a rule with one job, whose outputs users may ask for by path."""
+        return Directives(self, job.rule, [job], job.receipt.name, due_marker(job.receipt, self.is_main))
+
+    def settings(self, name: str, **settings: Any) -> Callable[[Any], str]:
+        """For a job outside the plan, which makes an input to it."""
+        return lambda wildcards: canonical_json({"results": self.plan.results, "name": name, **settings})
+
+    def threads(self, job: Job) -> int:
+        """One thread each is the most efficient for many jobs; one that others cannot run beside gets more."""
+        if self._cores is None:
+            return _CLUSTER_THREADS
+        share = max(
+            2 * _work(job) / max(self._pending_work, 1e-9), job.needs.mem_mb / self._memory_mb, self.gpu
+        )
+        return min(self._cores, max(1, round(self._cores * share)))
+
+    @property
+    def _failures(self) -> Path:
+        return self.plan.results / "logs" / "failures"
+
+    def on_start(self) -> None:
+        shutil.rmtree(self._failures, ignore_errors=True)
+
+    def on_error(self) -> None:
+        """Jobs leave their messages here, so that each is shown once, below Snakemake's own."""
+        for message in sorted({path.read_text(encoding="utf-8") for path in self._failures.glob("*.txt")}):
+            print(f"\nstriate: {message}\n", file=sys.stderr)
+
+    def on_success(self) -> None:
+        if self.plan.report.receipt.exists():
+            print(f"Report: {(self.plan.results / 'report.html').absolute()}", file=sys.stderr)
+
+
+def _work(job: Job) -> float:
+    return job.needs.minutes - BASE_MINUTES
+
+
+class Directives:
+    """The values of a rule's directives, looked up in the plan."""
+
+    def __init__(
+        self, launch: Launch, rule: str, jobs: Sequence[Job], name: str, due: Path | None = None
+    ) -> None:
+        self._launch, self._name, self._due = launch, name, due
+        self._jobs = {job.receipt.name: job for job in jobs}
+        results = launch.plan.results
+        self.receipt = str(results / "receipts" / rule / name)
+        self.log = str(results / "logs" / rule / f"{jobs[0].name if due else name}.log")
+        self.resources = {
+            "mem_mb": self._growing("mem_mb"),
+            "disk_mb": self._growing("disk_mb"),
+            "runtime": self._growing("minutes"),
+        }
+
+    def _job(self, wildcards: Any) -> Job:
+        return self._jobs[wildcards.get("job", self._name)]
+
+    def _growing(self, need: str) -> Callable[[Any, int], int]:
+        """A request that grows by half with each retry."""
+        return lambda wildcards, attempt: round(
+            getattr(self._job(wildcards).needs, need) * 1.5 ** (attempt - 1)
+        )
+
+    def inputs(self, wildcards: Any) -> dict[str, list[str]]:
+        job = self._job(wildcards)
+        named = {"after": job.after, "files": job.files, "due": [self._due] if self._due else []}
+        return {name: list(map(str, paths)) for name, paths in named.items()}
+
+    def settings(self, wildcards: Any) -> str:
+        return self._job(wildcards).settings
+
+    def threads(self, wildcards: Any) -> int:
+        return self._launch.threads(self._job(wildcards))

@@ -1,0 +1,101 @@
+"""The memory, disk and time that jobs need, from the size of the data."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil, prod
+from pathlib import Path
+
+import psutil
+
+from striate.errors import StriateError
+from striate.features.source import Layer
+from striate.pipeline.runs import Run
+from striate.pipeline.survey import Survey
+from striate.study.schema import Study
+
+_LIBRARIES_MB = 1200
+BASE_MINUTES = 15
+
+
+@dataclass(frozen=True)
+class Needs:
+    mem_mb: int
+    disk_mb: int = 100
+    minutes: float = BASE_MINUTES
+
+
+def _megabytes(count: float) -> int:
+    return ceil(count / 1e6)
+
+
+def _responses_mb(data: Survey) -> int:
+    """The trials, and the several working copies that fitting or scoring makes."""
+    return _megabytes(8 * data.n_images * data.n_neurons * (3 * data.n_repeats + 6))
+
+
+def table_needs(data: Survey, n_fits: int) -> Needs:
+    rows = n_fits * data.n_neurons
+    return Needs(
+        _LIBRARIES_MB + _responses_mb(data) + _megabytes(1500 * rows), minutes=BASE_MINUTES + rows // 10**4
+    )
+
+
+def recording_needs(data: Survey) -> Needs:
+    images = _megabytes(4 * data.n_images * prod(data.image_shape))
+    return Needs(
+        _LIBRARIES_MB + _responses_mb(data) + min(2 * images, 8000),
+        images + 100,
+        BASE_MINUTES + images // 500,
+    )
+
+
+def stimuli_needs(data: Survey, size: int, colour: bool) -> Needs:
+    images = _megabytes(4 * data.n_images * size**2 * (3 if colour else 1))
+    return Needs(_LIBRARIES_MB + 2 * images, images + 10, BASE_MINUTES + data.n_images // 5000)
+
+
+def block_needs(study: Study, data: Survey, run: Run, layers: Sequence[Layer]) -> Needs:
+    """For extraction and fitting alike: if a fit needed more, Snakemake would let activations pile up."""
+    widest, total = max(layer.n_features for layer in layers), sum(layer.n_features for layer in layers)
+    split = study.dataset.split
+    train = 1 - split.test - split.validation if split else 0.64
+    # Training rows are float32 and the others float16. Adam adds a transposed copy and its own state.
+    fitting = widest * data.n_images * (2 + 2 * train) + min(widest, 2**14) * data.n_images * 4
+    if run.readout.solver == "adam":
+        fitting += widest * (8 * data.n_images + 60 * data.n_neurons)
+    extracting = stimuli_needs(data, run.source.size, run.source.colour).disk_mb + _megabytes(1500 * total)
+    slowness = 400 if run.readout.solver == "adam" else 12 if run.readout.penalty == "auto" else 1
+    work = data.n_images * (total + 20_000 * len(layers)) * (1 + slowness * data.n_neurons / 166)
+    return Needs(
+        _LIBRARIES_MB + max(extracting, _megabytes(fitting) + _responses_mb(data)),
+        _megabytes(2 * total * data.n_images) + 100,
+        BASE_MINUTES + work / 1e9,
+    )
+
+
+def machine_memory_mb() -> int:
+    return _megabytes(psutil.virtual_memory().total)
+
+
+def refuse_beyond_limits(study: Study, what: str, needs: Needs, local: bool) -> None:
+    """On a cluster, this machine's size says nothing, so only limits that the study states apply."""
+    memory = study.limits.memory_gb or (machine_memory_mb() / 1000 if local else None)
+    disk = study.limits.disk_gb or shutil.disk_usage(Path.cwd()).free / 1e9
+    for kind, needed, limit in (("memory", needs.mem_mb, memory), ("disk", needs.disk_mb, disk)):
+        if limit and needed > 1000 * limit:
+            raise StriateError(
+                f"{what} needs about {needed / 1000:,.1f} GB of {kind}, but the limit is {limit:,.1f} GB. "
+                f'Choose smaller "sizes" or fewer "layers", or set "limits: {{{kind}_gb: ...}}" '
+                "if the jobs will have more."
+            )
+
+
+def gpu_count() -> int:
+    """Asks torch, which is slow to import, only where there is an NVIDIA driver."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") == "" or not shutil.which("nvidia-smi"):
+        return 0
+    import torch
+
+    return torch.cuda.device_count()

@@ -1,0 +1,36 @@
+"""The size of a recording, which planning needs before any job has run."""
+
+from pydantic import BaseModel
+
+from striate.errors import StriateError
+from striate.pipeline.freshness import fingerprint, remembered
+from striate.storage import digest
+from striate.study.dataset import Dataset
+
+
+class Survey(BaseModel):
+    n_images: int
+    n_neurons: int
+    n_repeats: int
+    image_shape: tuple[int, ...]
+
+
+def survey(dataset: Dataset) -> Survey:
+    for path in dataset.files:
+        if not path.exists():
+            raise StriateError(f"{path} does not exist. Paths in a study file are relative to that file.")
+    if dataset.name:  # the defaults are the size of Cadena's
+        return Survey(
+            n_images=dataset.n_images, n_neurons=dataset.n_neurons, n_repeats=4, image_shape=(140, 140)
+        )
+
+    def look() -> dict:
+        from striate.recordings.own import load_own
+
+        recording = load_own(dataset)
+        repeats, images, neurons = recording.trials.shape
+        shape = recording.images.shape[1:]
+        return Survey(n_images=images, n_neurons=neurons, n_repeats=repeats, image_shape=shape).model_dump()
+
+    key = digest(dataset.model_dump(), fingerprint("recordings", "pipeline/survey.py"))
+    return Survey(**remembered(key, dataset.files, look))

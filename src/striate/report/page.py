@@ -1,0 +1,60 @@
+"""The report: one self-contained HTML file, made from the study's tables and figures."""
+
+import base64
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+import yaml
+
+from striate.report.style import model_name, run_name, variant_name
+from striate.storage import open_store
+from striate.tables import read_table
+
+
+def _number(value: Any, digits: int = 3) -> str:
+    return "\N{EN DASH}" if pd.isna(value) else f"{value:.{digits}f}".replace("-", "\N{MINUS SIGN}")
+
+
+def _p_value(value: float) -> str:
+    return "\N{EN DASH}" if pd.isna(value) else f"{value:.2g}" if value >= 1e-4 else "< 0.0001"
+
+
+def render(results: Path, template: str, settings: Mapping[str, Any], **values: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("striate.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "number": _number,
+        "p": _p_value,
+        "model_name": model_name,
+        "count": "{:,}".format,
+        "rows": lambda table: table.to_dict("records"),
+        "yaml": lambda value: yaml.safe_dump(value, sort_keys=False, default_flow_style=None),
+    }
+
+    def table(name: str) -> pd.DataFrame | None:
+        path = results / "tables" / f"{name}.csv"
+        return read_table(path) if path.exists() else None
+
+    def figure(name: str) -> dict[str, str]:
+        png = (results / "figures" / f"{name}.png").read_bytes()
+        caption = (results / "figures" / f"{name}.txt").read_text(encoding="utf-8")
+        return {"name": name, "png": base64.b64encode(png).decode(), "caption": caption}
+
+    return environment.get_template(template).render(
+        settings,
+        recording=open_store(results / "recording.zarr"),
+        table=table,
+        figure=figure,
+        model_name=model_name,
+        run_name=run_name,
+        variant_name=variant_name,
+        **values,
+    )
