@@ -59,6 +59,22 @@ class Context:
         return Scores(tables, read_table(self.table("neurons")))
 
 
+def perform(
+    job: Callable[[Context], None],
+    context: Context,
+    receipt: Path | None,
+    files: Sequence[Path | str],
+    after: Sequence[Path | str],
+) -> None:
+    """Do a job, and then vouch for it. Its inputs are noted first, in case they change meanwhile."""
+    if receipt is None:
+        return job(context)
+    remove_other_versions(receipt)
+    read, earlier = signatures(files), contents(after)
+    job(context)
+    write_receipt(receipt, read, earlier | contents(context.made))
+
+
 def run(job: Callable[[Context], None], snakemake: Any) -> None:
     """Run a job for a Snakemake script, with a log, a receipt, and no traceback for a user's mistake."""
     context = Context(
@@ -73,14 +89,9 @@ def run(job: Callable[[Context], None], snakemake: Any) -> None:
         log.addHandler(handler)
     log.setLevel(logging.INFO)
 
-    receipt = snakemake.output.get("receipt")
+    receipt, inputs = snakemake.output.get("receipt"), snakemake.input
     try:
-        if receipt:
-            remove_other_versions(Path(receipt))
-        read, after = signatures(snakemake.input.get("files", [])), contents(snakemake.input.get("after", []))
-        job(context)
-        if receipt:
-            write_receipt(Path(receipt), read, after | contents(context.made))
+        perform(job, context, receipt and Path(receipt), inputs.get("files", []), inputs.get("after", []))
     except Exception as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             sys.exit("striate: The disk is full. Free some space and run again; finished fits are kept.")
