@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -24,9 +25,9 @@ def remove(path: Path) -> None:
 
 
 @contextmanager
-def replacing(target: Path) -> Iterator[Path]:
+def replacing(target: Path, stage: str = "partial") -> Iterator[Path]:
     """Yield a path beside `target`, and rename it to `target` once the block has succeeded."""
-    partial, previous = (target.with_name(f".{stage}.{target.name}") for stage in ("partial", "previous"))
+    partial, previous = (target.with_name(f".{word}.{target.name}") for word in (stage, "previous"))
     target.parent.mkdir(parents=True, exist_ok=True)
     remove(partial)
     remove(previous)
@@ -41,7 +42,8 @@ def replacing(target: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as partial:
+    # Two runs in one folder may write the same note at once, so each has a temporary name of its own.
+    with replacing(path, f"partial{os.getpid()}") as partial:
         partial.write_text(text, encoding="utf-8")
 
 

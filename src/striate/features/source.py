@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from striate.study.dataset import DataFile
+
 if TYPE_CHECKING:
     import torch
 
 MAP_DIMS = ("y", "x", "channel")
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # mean and SD, where white is 1
 
 # Takes z-scored images (image, channel, y, x) and yields each layer's name and (image, *layer.shape) values.
 # The values may be overwritten once the next layer is asked for.
@@ -23,6 +26,7 @@ class Layer(BaseModel):
     name: str
     shape: tuple[int, ...]  # (y, x, channel) for a spatial map, else (feature,)
     receptive_field: int | None = None  # its side, in input pixels
+    about: str = ""  # the kind of module, in a network that striate did not build
     parameters: dict[str, float] = {}  # of a hand-built model
 
     @property
@@ -47,6 +51,22 @@ class Source(BaseModel):
     seed: int | None = None
     init: Literal["pytorch", "kaiming"] | None = None
     weights: Path | None = None
+    # (mean, SD) for each channel, in the images' own units. None is the paper's: one z-score over all images.
+    normalise: tuple[tuple[float, ...], tuple[float, ...]] | None = None
+    library: Literal["torchvision", "timm"] | None = None
+    factory: str | None = None  # "file.py:function"
+    code: tuple[Path, ...] = ()  # the factory's file, and the user's modules that it imports
+    square: bool = False  # the network takes one size only, so other shapes are padded
+    features: DataFile | None = None  # precomputed
+
+    @property
+    def files(self) -> list[Path]:
+        return [*filter(None, [self.weights, self.features and self.features.path]), *self.code]
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether it is a torch module that striate did not build itself."""
+        return bool(self.library or self.factory)
 
     @property
     def stimuli(self) -> str:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from striate.errors import StriateError, suggestion
 from striate.features.architectures import ARCHITECTURES
-from striate.pipeline.runs import BUILT_IN, Run
+from striate.pipeline.catalogue import BUILT_IN
+from striate.pipeline.runs import Run
 from striate.study.schema import Figure, Selection, Study
 
 
@@ -33,7 +34,7 @@ def choose_figures(study: Study, runs: Sequence[Run]) -> dict[str, Figure]:
     figures = dict(study.figures)
     if all(figure.plot != "stimuli" for figure in figures.values()):
         figures.setdefault("stimuli", Figure(plot="stimuli"))
-    for plot in ("layers", "best", "sizes", "controls", "sweeps"):
+    for plot in ("layers", "best", "sizes", "controls", "sweeps", "neurons"):
         shown = {s.model for figure in study.figures.values() if figure.plot == plot for s in figure.models}
         models = [label for label in labels if applies(plot, label)]
         if set(models) - shown:

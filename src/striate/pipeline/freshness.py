@@ -90,9 +90,16 @@ def due_marker(receipt: Path, renew: bool) -> Path:
     return marker
 
 
-def remembered(key: str, files: Iterable[Path], compute: Callable[[], Any]) -> Any:
-    """`compute()`'s JSON value, kept while the files stay the same, so that planning is slow only once."""
+def remembered(key: str, files: Iterable[Path], compute: Callable[[], dict]) -> dict[str, Any]:
+    """`compute()`'s JSON value, kept while the files stay the same, so that planning is slow only once.
+
+    The value may list under "files" others that it turned out to depend on.
+    """
     path = _MEMO / digest(key, signatures(files))
-    if not path.exists():
-        write_text(path, canonical_json(compute()))
-    return json.loads(path.read_text(encoding="utf-8"))
+    if path.exists():
+        memo = json.loads(path.read_text(encoding="utf-8"))
+        if signatures(memo["read"]) == memo["read"]:
+            return memo["value"]
+    value = json.loads(canonical_json(compute()))
+    write_text(path, canonical_json({"value": value, "read": signatures(value.get("files", []))}))
+    return value

@@ -60,7 +60,7 @@ def block_needs(study: Study, data: Survey, run: Run, layers: Sequence[Layer]) -
     """For extraction and fitting alike: if a fit needed more, Snakemake would let activations pile up."""
     widest, total = max(layer.n_features for layer in layers), sum(layer.n_features for layer in layers)
     split = study.dataset.split
-    train = 1 - split.test - split.validation if split else 0.64
+    train = 1 - split.test_share - split.validation if split else 0.64
     # Training rows are float32 and the others float16. Adam adds a transposed copy and its own state.
     fitting = widest * data.n_images * (2 + 2 * train) + min(widest, 2**14) * data.n_images * 4
     if run.readout.solver == "adam":

@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from striate.errors import StriateError
-from striate.features.source import Download, Layer
+from striate.features.source import Download, Layer, Source
 from striate.pipeline import needs
 from striate.pipeline.figures import choose_architectures, choose_figures
 from striate.pipeline.freshness import fingerprint
 from striate.pipeline.needs import Needs
 from striate.pipeline.runs import DOWNLOADS, Roster, Run
 from striate.pipeline.survey import survey
-from striate.stimuli.geometry import crop_shape
 from striate.storage import canonical_json, digest, file_digest
 from striate.study.load import WORKFLOW_ROOT
 from striate.study.schema import Study
@@ -25,7 +24,7 @@ PUBLISHED = WORKFLOW_ROOT / "resources/published/miao_tong_2024.yaml"
 # A block of layers is extracted and fitted together. This bounds its disk (2 bytes a value) and memory.
 BLOCK_VALUES, BLOCK_FEATURES = 2 * 10**9, 10**6
 
-FIT_CODE = ("features", "readouts", "recordings/trials.py", "compute.py", "pipeline/jobs/fits.py")
+FIT_CODE = ("features", "readouts", "recordings/trials.py", "recordings/arrays.py", "compute.py", "pipeline/jobs/fits.py")
 _TABLE_CODE = ("inference", "tables.py")
 CODE = {
     "import_recording": ("recordings", "pipeline/jobs/data.py"),
@@ -62,15 +61,16 @@ class Plan:
         study = self.study
         self.results = Path("results") / study.study
         self.data = survey(study.dataset)
-        self.roster = Roster(study, self.results, crop_shape(self.data.image_shape, study.dataset.framing))
+        self.roster = Roster(study, self.results, self.data)
         self.runs = list(self.roster.runs.values())
         self.n_fits = sum(len(run.layers) for run in self.runs)
+        self.inputs = {run.model: _input_in_words(run.source, self.data.white) for run in self.runs}
         self.downloads = dict(self.roster.downloads)
         self._table_needs = needs.table_needs(self.data, self.n_fits)
 
         self.recording = self._plan_recording()
         self.neurons = self._job("describe_neurons", "neurons", {}, [self.recording])
-        self.stimuli = {run.source.stimuli: self._plan_stimuli(run) for run in self.runs}
+        self.stimuli = {run.source.stimuli: self._plan_stimuli(run) for run in self.runs if run.source.size}
         self.blocks: dict[str, list[Job]] = {}
         for run in self.runs:
             self.blocks.setdefault(run.model, []).extend(self._plan_blocks(run))
@@ -118,9 +118,17 @@ class Plan:
     def pending(self) -> list[Job]:
         return [job for job in self.jobs.values() if not job.receipt.exists()]
 
+    def kept_mb(self) -> float:
+        """The disk that results take once the study has finished."""
+        kept = ["import_recording", "preprocess"] + ["fit"] * self.study.keep_activations
+        each_fit = self.data.n_neurons * (1.5 * self.data.n_images + 4000) / 1e6
+        return self.n_fits * each_fit + sum(job.needs.disk_mb for job in self.jobs.values() if job.rule in kept)
+
     def refuse_if_too_large(self) -> None:
         for job in sorted(self.pending(), key=lambda job: -job.needs.mem_mb):
             needs.refuse_beyond_limits(self.study, f"The job {job.name}", job.needs, self.local)
+        if self.study.keep_activations and not any(job.receipt.exists() for job in self.jobs.values()):
+            needs.refuse_beyond_limits(self.study, "Keeping every activation", Needs(0, round(self.kept_mb())), False)
 
     def _plan_recording(self) -> Job:
         dataset = self.study.dataset.model_copy(update={"crop": None, "centre": None, "url": None})
@@ -129,6 +137,7 @@ class Plan:
             path = next(filter(Path.exists, by_hand), DOWNLOADS / "cadena2019.zip")
             self.downloads[path] = Download(file=path.name, url=self.study.dataset.url or CADENA_URL)
             dataset = dataset.model_copy(update={"path": path})
+        self.dataset = dataset
         settings = {"dataset": dataset.model_dump()}
         return self._job(
             "import_recording", "recording", settings, (), dataset.files, needs.recording_needs(self.data)
@@ -150,20 +159,20 @@ class Plan:
                     "run": run.model_copy(update={"layers": layers}).model_dump(),
                     "keep": self.study.keep_activations,
                 },
-                [self.recording, self.stimuli[run.source.stimuli]],
+                [self.recording, *([self.stimuli[run.source.stimuli]] if run.source.size else [])],
                 _files([run]),
                 needs.block_needs(self.study, self.data, run, layers),
             )
 
-    def _runs_of(self, model: str) -> list[Run]:
+    def runs_of(self, model: str) -> list[Run]:
         return [run for run in self.runs if run.model == model]
 
     def _plan_scores(self, model: str) -> Job:
-        settings = {"runs": [run.model_dump() for run in self._runs_of(model)]}
+        settings = {"runs": [run.model_dump() for run in self.runs_of(model)]}
         return self._job("score", model, settings, [self.recording, *self.blocks[model]])
 
     def _plan_family_check(self, model: str) -> Job:
-        runs = [run for run in self._runs_of(model) if not run.source.seed]
+        runs = [run for run in self.runs_of(model) if not run.source.seed]
         largest = max((block.needs for block in self.blocks[model]), key=lambda n: n.mem_mb)
         settings = {"runs": [run.model_dump() for run in runs]}
         return self._job(
@@ -188,6 +197,7 @@ class Plan:
             wanted = {selection.model for selection in (*figure.models, *(figure.scatter or ()))}
             models = [model for model in self.scores if model in wanted]
             settings = {
+                "runs": [r.model_dump() for r in self.runs if figure.plot == "neurons" and not r.source.seed],
                 "figure": figure.model_dump(),
                 "models": models,
                 "framing": self.study.dataset.framing.model_dump(),
@@ -206,6 +216,7 @@ class Plan:
                 run.model: run.fit_path(self.results, run.layers[0].name)
                 for run in sorted(self.runs, key=lambda run: run.source.weights is not None)
             },
+            "inputs": self.inputs,
             "trained": {recipe.network: path for path, recipe in self.roster.training.items()},
         }
         after = [self.statistics, *self.figures.values(), *self.architectures.values()]
@@ -213,18 +224,32 @@ class Plan:
 
 
 def _files(runs: Sequence[Run]) -> list[Path]:
-    return sorted({run.source.weights for run in runs if run.source.weights})
+    return sorted({path for run in runs for path in run.source.files})
 
 
-def _blocks(layers: Sequence[Layer], budget: int) -> Iterator[list[Layer]]:
-    """Consecutive layers whose features fit the budget; a wider layer stands alone."""
-    block: list[Layer] = []
-    for layer in layers:
-        if block and sum(member.n_features for member in (*block, layer)) > budget:
-            yield block
-            block = []
-        block.append(layer)
-    yield block
+def _input_in_words(source: Source, white: float | None) -> str:
+    if source.features:
+        return f"precomputed, from {source.features.path.name}"
+    words = ["colour" if source.colour else "grey", "z-scored with one mean and SD over all images"]
+    if source.normalise and white:
+        mean, sd = (", ".join(f"{value / white:.4g}" for value in values) for values in source.normalise)
+        words[1] = f"scaled from 0 to 1 (white is {white:g}), then normalised with mean {mean} and SD {sd}"
+    if source.square:
+        words.append(f"padded to {source.size} x {source.size} if not square")
+    return ", ".join(words) + (f"; network from {source.library}" if source.library else "")
+
+
+def _blocks(layers: Sequence[Layer], budget: int) -> list[list[Layer]]:
+    """Consecutive layers whose features fit the budget; a wider layer stands alone.
+
+    They are filled from the deep end, since each block pays for a pass up to its last layer.
+    """
+    blocks: list[list[Layer]] = [[]]
+    for layer in reversed(layers):
+        if blocks[0] and sum(member.n_features for member in (*blocks[0], layer)) > budget:
+            blocks.insert(0, [])
+        blocks[0].insert(0, layer)
+    return blocks
 
 
 def _departures(study: Study) -> list[str]:

@@ -7,19 +7,17 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from striate.errors import StriateError, suggestion
-from striate.features.architectures import ARCHITECTURES, PUBLISHED_WEIGHTS, network_layers
-from striate.features.gabor_grid import gabor_layers
+from striate.errors import StriateError
 from striate.features.source import Download, Layer, Source
-from striate.stimuli.geometry import resized_shape
+from striate.pipeline.catalogue import Entry
+from striate.pipeline.survey import Survey
+from striate.stimuli.geometry import crop_shape, resized_shape
 from striate.storage import digest
-from striate.study.models import Model, Readout
+from striate.study.models import Readout
 from striate.study.schema import Study
 from striate.training.recipes import Recipe, recipe_for
 
-DEFAULT_SIZE = 40
 DOWNLOADS = Path("resources/downloads")
-BUILT_IN = ("pixels", "gabor", *ARCHITECTURES)
 
 
 class Run(BaseModel):
@@ -31,7 +29,11 @@ class Run(BaseModel):
     @property
     def name(self) -> str:
         seed = "" if self.source.seed is None else f"-seed{self.source.seed}"
-        return f"{self.source.variant}{seed}-{self.source.size}px"
+        return f"{self.source.variant}{seed}" + (f"-{self.source.size}px" if self.source.size else "")
+
+    def holds(self, key: tuple[str, str, int, str]) -> bool:
+        """Whether this is a run of that (model, variant, size, layer)."""
+        return (self.model, self.source.variant, self.source.size) == key[:3]
 
     def fit_path(self, results: Path, layer: str, analysis: str = "") -> Path:
         """A secondary `analysis` of the same layer keeps its fits in a folder of its own."""
@@ -48,83 +50,80 @@ class Roster:
 
     study: Study
     results: Path
-    crop: tuple[int, int]
+    data: Survey
     runs: dict[tuple[str, str], Run] = field(default_factory=dict)
     downloads: dict[Path, Download] = field(default_factory=dict)
     training: dict[Path, Recipe] = field(default_factory=dict)
     omitted: list[dict[str, str]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        crop = crop_shape(self.data.image_shape, self.study.dataset.framing)
         for model in self.study.models:
-            self._add(model)
+            entry = Entry(model, self.data.white, self.data.n_images)
+            for size in entry.sizes:
+                for source in self._sources(entry, size):
+                    self._add(entry, source, resized_shape(crop, size))
         if not self.runs:
             reasons = "\n".join("{model}, {what}: {why}".format(**entry) for entry in self.omitted)
             raise StriateError(f"The study has nothing to fit.\n{reasons}")
 
-    def _add(self, model: Model) -> None:
-        if model.name not in BUILT_IN:
-            raise StriateError(f'Unknown model "{model.name}". {suggestion(model.name, BUILT_IN)}')
-        label = model.label or model.name
-        for size in model.sizes or [DEFAULT_SIZE]:
-            for source in self._sources(model, label, size):
-                if layers := self._layers(model, label, source):
-                    self._merge(Run(model=label, source=source, layers=layers, readout=self.study.readout))
-
-    def _sources(self, model: Model, label: str, size: int) -> Iterator[Source]:
-        if model.name in ("pixels", "gabor"):
+    def _sources(self, entry: Entry, size: int) -> Iterator[Source]:
+        model = entry.model
+        if model.features or model.name in ("pixels", "gabor"):
             for control in model.controls:
-                self._omit(label, control, "not applicable: this model has no learned weights.")
-            for variant in model.variants:
-                yield Source(name=model.name, variant=variant, size=size)
+                self._omit(entry, control, "not applicable: striate has no weights of this model to randomise.")
+            for variant in ["precomputed"] if model.features else model.variants:
+                yield entry.source(variant, size)
             return
-        if model.weights != "random" and (weights := self._weights(model, label)):
-            yield Source(name=model.name, variant="pretrained", size=size, weights=weights)
+        if model.weights != "random":
+            weights = self._weights(entry)
+            if weights or model.factory:
+                yield entry.source("pretrained", size, weights=weights)
         for control in sorted({*model.controls, *(["random"] if model.weights == "random" else [])}):
+            if control == "single_relu" and not entry.is_built_in:
+                self._omit(entry, control, "not applicable: only the paper's networks have a single-ReLU twin.")
+                continue
             for seed in range(self.study.seeds):
-                yield Source(name=model.name, variant=control, size=size, seed=seed, init=model.init)
+                yield entry.source(control, size, seed=seed, init=model.init)
 
-    def _weights(self, model: Model, label: str) -> Path | None:
+    def _weights(self, entry: Entry) -> Path | None:
+        model = entry.model
         if isinstance(model.weights, Path):
             if not model.weights.is_file():
                 raise StriateError(
-                    f'{label}: there is no checkpoint at {model.weights}. "weights" must be pretrained, '
+                    f'{entry.label}: there is no checkpoint at {model.weights}. "weights" must be pretrained, '
                     "random, or a file's path relative to the study file."
                 )
             return model.weights
-        if download := PUBLISHED_WEIGHTS.get(model.name):
-            self.downloads[DOWNLOADS / download.file] = download
-            return DOWNLOADS / download.file
-        if self.study.imagenet:
+        if entry.download:
+            self.downloads[DOWNLOADS / entry.download.file] = entry.download
+            return DOWNLOADS / entry.download.file
+        if entry.is_built_in and self.study.imagenet:
             recipe = recipe_for(model.name, self.study.imagenet)
             # Named by its recipe alone, so that no edit to striate throws away days of training.
-            path = (
-                self.results / "networks" / f"{model.name}-{digest(recipe.model_dump())[:8]}" / "weights.pt"
-            )
+            path = self.results / "networks" / f"{model.name}-{digest(recipe.model_dump())[:8]}" / "weights.pt"
             self.training[path] = recipe
             return path
-        self._omit(
-            label,
-            "pretrained",
-            "not run: its weights were never published. Set `imagenet: PATH` to train it, "
-            "or give the model `weights: PATH`.",
-        )
+        if not model.factory:
+            train = "Set `imagenet: PATH` to train it, or give" if entry.is_built_in else "Give"
+            self._omit(entry, "pretrained", f"not run: its weights were never published. {train} it `weights: PATH`.")
         return None
 
-    def _layers(self, model: Model, label: str, source: Source) -> list[Layer]:
-        shape = resized_shape(self.crop, source.size)
-        if model.name == "pixels":
-            return [Layer(name="pixels", shape=(*shape, 1), receptive_field=1)]
-        if model.name == "gabor":
-            return gabor_layers(source.variant, model.grid, shape)
-        layers = network_layers(model.name, shape)
-        names = [layer.name for layer in layers]
-        for name in model.layers or ():
-            if name not in names:
-                raise StriateError(f'{model.name} has no layer "{name}". {suggestion(name, names)}')
-        chosen = [layer for layer in layers if layer.name in (model.layers or names)]
+    def _add(self, entry: Entry, source: Source, shape: tuple[int, int]) -> None:
+        layers = entry.layers(source, shape, len(self.data.image_shape) == 3)
+        if source.variant == "pretrained" and layers.has_weights and not source.weights:
+            raise StriateError(f'{entry.label} needs "weights": the path of its checkpoint, or random.')
+        if source.variant == "random" and layers.ignores_seed:
+            raise StriateError(
+                f"{source.factory} gives the same weights whatever the seed, so it cannot make an untrained "
+                'network. Let it only build the network, and give its checkpoint as "weights".'
+            )
+        chosen = layers.chosen(entry.model)
         if empty := [layer.name for layer in chosen if not layer.n_features]:
-            self._omit(label, ", ".join(empty), f"no output at {source.size} px.")
-        return [layer for layer in chosen if layer.n_features]
+            self._omit(entry, ", ".join(empty), f"no output at {source.size} px.")
+        if chosen := [layer for layer in chosen if layer.n_features]:
+            source = source.model_copy(update={"code": layers.code})
+            self._merge(Run(model=entry.label, source=source, layers=chosen, readout=self.study.readout))
 
     def _merge(self, run: Run) -> None:
         """Entries may share a label, so long as their rows in the tables cannot be confused."""
@@ -141,7 +140,7 @@ class Roster:
                 )
         self.runs[run.model, run.name] = run
 
-    def _omit(self, model: str, what: str, why: str) -> None:
-        entry = {"model": model, "what": what, "why": why}
-        if entry not in self.omitted:
-            self.omitted.append(entry)
+    def _omit(self, entry: Entry, what: str, why: str) -> None:
+        omission = {"model": entry.label, "what": what, "why": why}
+        if omission not in self.omitted:
+            self.omitted.append(omission)

@@ -34,10 +34,12 @@ def fit_layer(
         )
 
     coef = solution.coef / activations.unit
+    scale = design.scale[np.searchsorted(design.columns, coef.indices)]
     return xr.Dataset(
         {
             "prediction": (("stimulus", "neuron"), solution.prediction.astype(np.float32)),
             "weight": ("nonzero", coef.data),
+            "standardised_weight": ("nonzero", solution.coef.data * scale),
             "feature": ("nonzero", coef.indices),
             "n_weights": ("neuron", np.diff(coef.indptr)),
             "intercept": ("neuron", solution.intercept - coef @ activations.offset),

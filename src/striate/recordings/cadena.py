@@ -91,7 +91,7 @@ def load_cadena(path: Path) -> Recording:
         images,
         trials,
         str(path),
-        by_stimulus | {"split": published_split(n_images)},
+        by_stimulus | {"published_split": published_split(n_images)},
         by_neuron,
         notes={
             "title": "Macaque V1 (Cadena et al. 2019)" if published else f"{path.name}, in Cadena's format",

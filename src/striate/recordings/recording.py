@@ -27,6 +27,10 @@ class Recording:
     true_rate: np.ndarray | None = None  # (stimulus, neuron), known only in a simulation
     notes: dict[str, Any] = field(default_factory=dict)  # facts for the report
 
+    @property
+    def stimulus_names(self) -> np.ndarray:
+        return self.by_stimulus.get("stimulus_name", np.arange(self.images.shape[0]))
+
 
 def batches(images: Images, pixels: int = 2**23) -> Iterator[tuple[int, np.ndarray]]:
     """Each batch of about so many pixels, with the number of its first image."""

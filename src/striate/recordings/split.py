@@ -5,6 +5,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from striate.errors import StriateError
+from striate.recordings.recording import Recording
 from striate.study.dataset import Split
 
 SPLITS = ("train", "validation", "test")
@@ -23,16 +24,59 @@ def related_groups(*labelings: np.ndarray) -> np.ndarray:
     return connected_components(links, directed=False)[1]
 
 
-def draw_split(groups: np.ndarray, settings: Split) -> np.ndarray:
-    """Deal whole groups, in a seeded order, until each split has its share of the images."""
+def draw_split(groups: np.ndarray, settings: Split, test: np.ndarray | None = None) -> np.ndarray:
+    """Deal whole groups, in a seeded order, until each split has its share of the images.
+
+    If `test` marks images, their groups are the test set, and the rest are dealt between the other two.
+    """
     sizes = np.bincount(groups)
     # RandomState's stream is frozen across NumPy versions, so a study keeps its split.
     order = np.random.RandomState(settings.seed).permutation(len(sizes))
-    midpoints = (np.cumsum(sizes[order]) - sizes[order] / 2) / len(groups)
-    cuts = [1 - settings.test - settings.validation, 1 - settings.test]
-    assigned = np.empty(len(sizes), int)
+    cuts = np.array([1 - settings.test_share - settings.validation, 1 - settings.test_share])
+    if test is not None:
+        order, cuts = order[~np.isin(order, groups[test])], cuts / cuts[1]
+    midpoints = (np.cumsum(sizes[order]) - sizes[order] / 2) / sizes[order].sum()
+    assigned = np.full(len(sizes), SPLITS.index("test"))
     assigned[order] = np.digitize(midpoints, cuts)
     return np.array(SPLITS)[assigned[groups]]
+
+
+def often_repeated(trials: np.ndarray) -> np.ndarray:
+    """The images shown more than twice as often as is typical, or at all twice where most were shown once."""
+    shown = np.isfinite(trials).sum(0).max(1)
+    typical = np.median(shown)
+    return shown > (2 * typical if typical > 1 else 1)
+
+
+def choose_split(recording: Recording, groups: np.ndarray, settings: Split | None) -> tuple[np.ndarray, str]:
+    """Each image's split, and how it came about."""
+    given = recording.by_stimulus.get("split")
+    if settings is None and (published := recording.by_stimulus.get("published_split")) is not None:
+        return published, "as published"
+    settings = settings or Split()
+    if given is not None:
+        if settings.test == "repeated":
+            raise StriateError('"stimulus_info" has a split column, so "split: {test: repeated}" cannot apply.')
+        _check_kept_together(given, groups, recording)
+        if "validation" in given:
+            return given, "as given"
+        return draw_split(groups, settings, given == "test"), f"test set as given, the rest drawn with seed {settings.seed}"
+    if settings.test == "repeated":
+        repeated = often_repeated(recording.trials)
+        if not repeated.any():
+            raise StriateError('"split: {test: repeated}" needs some images that were shown more often than most.')
+        return draw_split(groups, settings, repeated), f"the repeated images are the test set; seed {settings.seed}"
+    return draw_split(groups, settings), f"drawn with seed {settings.seed}"
+
+
+def _check_kept_together(split: np.ndarray, groups: np.ndarray, recording: Recording) -> None:
+    first = np.unique(groups, return_index=True)[1][groups]
+    for row in np.flatnonzero(split != split[first])[:1]:
+        names = recording.stimulus_names
+        raise StriateError(
+            f'"{names[first[row]]}" is in the {split[first[row]]} split and "{names[row]}" in the {split[row]} '
+            "split, but they are identical images or of one family. Put them in the same split."
+        )
 
 
 def check_sizes(split: np.ndarray, groups: np.ndarray) -> None:

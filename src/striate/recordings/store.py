@@ -9,7 +9,8 @@ import zarr
 
 from striate.errors import StriateError
 from striate.recordings.recording import Recording, batches
-from striate.recordings.split import check_sizes, draw_split, related_groups
+from striate.recordings.split import check_sizes, choose_split, often_repeated, related_groups
+from striate.recordings.trials import FEWEST_REPEATED
 from striate.storage import digest, replacing, streamed_array, to_zarr
 from striate.study.dataset import Dataset, Split
 
@@ -32,7 +33,7 @@ def load_recording(dataset: Dataset) -> Recording:
 
 def describe(recording: Recording, settings: Split | None, images: zarr.Array | None = None) -> xr.Dataset:
     """Check every image, copying it to `images` if given, and return everything else with the split."""
-    names = recording.by_stimulus.get("stimulus_name", np.arange(recording.images.shape[0]))
+    names = recording.stimulus_names
     fingerprints = []
     for start, batch in batches(recording.images):
         pixels = batch.astype(np.float32, order="C")
@@ -48,8 +49,8 @@ def describe(recording: Recording, settings: Split | None, images: zarr.Array | 
 
     by_stimulus, by_neuron = dict(recording.by_stimulus), dict(recording.by_neuron)
     groups = related_groups(np.array(fingerprints), by_stimulus.get("family", np.arange(len(names))))
-    if drawn := settings is not None or "split" not in by_stimulus:
-        by_stimulus["split"] = draw_split(groups, settings or Split())
+    by_stimulus["split"], origin = choose_split(recording, groups, settings)
+    by_stimulus.pop("published_split", None)
     check_sizes(by_stimulus["split"], groups)
 
     neurons = by_neuron.pop("neuron", np.arange(recording.trials.shape[2]))
@@ -63,7 +64,8 @@ def describe(recording: Recording, settings: Split | None, images: zarr.Array | 
         recording.notes
         | {
             "image_shape": list(recording.images.shape[1:]),
-            "split_drawn": drawn,
+            "split_origin": origin,
+            "advice": advice(recording.trials, by_stimulus["split"]),
             "images_sha256": digest(fingerprints),
             "responses_sha256": digest(values.hexdigest(), neurons.tolist(), by_stimulus["split"].tolist()),
         },
@@ -71,6 +73,18 @@ def describe(recording: Recording, settings: Split | None, images: zarr.Array | 
     if recording.true_rate is not None:
         dataset["true_rate"] = ("stimulus", "neuron"), recording.true_rate
     return dataset
+
+
+def advice(trials: np.ndarray, split: np.ndarray) -> list[str]:
+    """What is allowed, but probably not what the user wants."""
+    repeated = often_repeated(trials)
+    if repeated.sum() < FEWEST_REPEATED or (split[repeated] == "test").all():
+        return []
+    return [
+        f"Only {repeated.sum():,} of the {len(split):,} images were repeated often, and "
+        f"{(split[repeated] == 'test').sum():,} of them are test images. To make them the test set, which gives "
+        'better noise-corrected scores, add "split: {test: repeated}" to the dataset.'
+    ]
 
 
 def write_recording(recording: Recording, settings: Split | None, path: Path) -> xr.Dataset:

@@ -4,6 +4,8 @@ import numpy as np
 
 from striate.errors import StriateError
 
+FEWEST_REPEATED = 10  # images shown twice or more; with fewer, the noise is too poorly known to correct for
+
 
 def as_trials(responses: np.ndarray, source: str) -> np.ndarray:
     """Accept (stimulus,), (stimulus, neuron) or (repeat, stimulus, neuron)."""

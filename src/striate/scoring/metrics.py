@@ -4,8 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
+from striate.recordings.trials import FEWEST_REPEATED
+
 FEWEST_STIMULI = 4
-FEWEST_REPEATED = 10  # stimuli shown twice or more; with fewer, the noise is too poorly known to correct for
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:

@@ -4,7 +4,20 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from striate.recordings.trials import FEWEST_REPEATED
 from striate.scoring.metrics import Responses, varies
+
+
+FLAGS = {
+    "unmeasured": "having no trials on training images",
+    "silent": "a response that never varies on training images",
+    "no_validation_signal": "too few or unvarying responses to validation images",
+    "no_test_signal": "too few or unvarying responses to test images",
+}
+WHY_NO_FEVE = (
+    f"FEVE, CCnorm and the noise ceiling are empty: they need at least {FEWEST_REPEATED} test images that were "
+    "shown more than once, with some variance beyond the noise."
+)
 
 
 class Scorer:
@@ -22,7 +35,7 @@ class Scorer:
         fitted = varies(self.train.mean)
         flag = np.select(
             [~self.train.counts.any(0), ~fitted, ~varies(self.validation.mean), ~varies(self.test.mean)],
-            ["unmeasured", "silent", "no_validation_signal", "no_test_signal"],
+            list(FLAGS),
             "ok",
         )
         lower, upper = self.test.paper_ceiling()

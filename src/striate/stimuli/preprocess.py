@@ -10,6 +10,7 @@ from striate.errors import StriateError
 from striate.progress import progress
 from striate.recordings.recording import Images, batches
 from striate.stimuli.geometry import crop_box, crop_shape, resized_shape
+from striate.storage import digest
 from striate.study.dataset import Framing
 
 LUMINANCE = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601, as in Pillow and MATLAB
@@ -43,5 +44,5 @@ def preprocess(images: Images, framing: Framing, size: int, colour: bool) -> xr.
     pixels -= mean
     sd = np.sqrt(np.einsum("ijkl,ijkl->", pixels, pixels, dtype=np.float64) / pixels.size).item()
     pixels /= sd
-    attributes = {"mean": mean, "sd": sd, "sha256": hashlib.sha256(pixels.data).hexdigest()}
+    attributes = {"framing": framing.model_dump(), "mean": mean, "sd": sd, "sha256": digest(hashlib.sha256(pixels.data).hexdigest(), mean, sd)}
     return xr.Dataset({"images": (("stimulus", "y", "x", "channel"), pixels)}, attrs=attributes)

@@ -18,11 +18,11 @@ from striate.errors import suggestion
 T = TypeVar("T")
 
 
-def _beside_study_file(path: Path, info: ValidationInfo) -> Path:
+def beside_study_file(path: Path, info: ValidationInfo) -> Path:
     return ((info.context or {}).get("folder", Path.cwd()) / path.expanduser()).resolve()
 
 
-def _safe_name(name: str) -> str:
+def safe_name(name: str) -> str:
     if not (name[:1].isalnum() and name.isascii() and all(c.isalnum() or c in "_.-" for c in name)):
         raise ValueError(
             f'"{name}" becomes a folder name, so it must start with a letter or digit and hold only '
@@ -35,8 +35,8 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-StudyPath = Annotated[Path, AfterValidator(_beside_study_file)]
-Name = Annotated[str, Field(max_length=80), AfterValidator(_safe_name)]
+StudyPath = Annotated[Path, AfterValidator(beside_study_file)]
+Name = Annotated[str, Field(max_length=80), AfterValidator(safe_name)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 # A single value may stand for a list of one.
 OneOrMore = Annotated[list[T], BeforeValidator(_as_list), Field(min_length=1)]

@@ -5,12 +5,34 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
-from striate.study.base import Positive, Section, StudyPath
+from striate.study.base import OneOrMore, Positive, Section, StudyPath
+
+
+class Columns(Section):
+    """A table's own names for its columns, where they are not the usual ones."""
+
+    stimulus: str | None = None
+    neuron: str | None = None
+    response: str | None = None
+    repeat: str | None = None
+    time: str | None = None
+    session: str | None = None
+    subject: str | None = None
+    family: str | None = None
+    image_type: str | None = None
+    split: str | None = None
+    depth: str | None = None
+    layer: str | None = None
 
 
 class DataFile(Section):
     path: StudyPath
-    variable: str | None = None
+    variable: str | None = None  # or the sheet of a workbook, or the trial table of an NWB file
+    axes: OneOrMore[Literal["repeat", "image", "time", "neuron", "y", "x", "rgb", "feature"]] | None = None
+    columns: Columns = Columns()
+    ignore: OneOrMore[str] | None = None
+    header: bool | None = None
+    decimal: Literal[".", ","] | None = None
 
     @classmethod
     def shorthand(cls) -> str:
@@ -20,13 +42,17 @@ class DataFile(Section):
 class Split(Section):
     seed: NonNegativeInt = 0
     validation: float = Field(0.16, gt=0, lt=1)
-    test: float = Field(0.2, gt=0, lt=1)
+    test: Annotated[float, Field(gt=0, lt=1)] | Literal["repeated"] = 0.2
 
     @model_validator(mode="after")
     def _leaves_training_images(self) -> Self:
-        if self.validation + self.test >= 1:
+        if self.validation + self.test_share >= 1:
             raise ValueError("validation and test together must be less than 1")
         return self
+
+    @property
+    def test_share(self) -> float:
+        return 0.2 if self.test == "repeated" else self.test
 
 
 def _square(value: Any) -> Any:
@@ -44,7 +70,8 @@ class Framing(Section):
 SOURCE_KEYS: dict[str | None, set[str]] = {
     "cadena2019": {"path", "url"},
     "simulated": {"n_images", "n_neurons", "seed"},
-    None: {"stimuli", "responses", "degrees"},
+    None: {"stimuli", "responses", "spikes", "onsets", "window", "stimulus_info", "neuron_info"}
+    | {"degrees", "white", "background"},
 }
 
 
@@ -61,7 +88,14 @@ class Dataset(Framing):
 
     stimuli: DataFile | None = None
     responses: DataFile | None = None
+    spikes: DataFile | None = None
+    onsets: DataFile | None = None
+    window: tuple[float, float] | None = None
+    stimulus_info: DataFile | None = None
+    neuron_info: DataFile | None = None
     degrees: Positive | None = None
+    white: Positive | None = None
+    background: float | None = Field(None, ge=0, le=1)
 
     @classmethod
     def shorthand(cls) -> str:
@@ -69,8 +103,12 @@ class Dataset(Framing):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if self.name is None and not (self.stimuli and self.responses):
-            raise ValueError('give "stimuli" and "responses", or "name": cadena2019 or simulated')
+        if self.name is None and not (self.stimuli and bool(self.responses) != bool(self.spikes)):
+            raise ValueError('give "stimuli" and either "responses" or "spikes"; or "name": cadena2019 or simulated')
+        if not self.spikes:
+            self.refuse({"onsets", "window"}, 'applies only to "spikes"')
+        elif not self.window or self.window[0] >= self.window[1]:
+            raise ValueError('"spikes" needs a "window": [start, end] after each onset, in the unit of the times')
         foreign = set().union(*SOURCE_KEYS.values()) - SOURCE_KEYS[self.name]
         self.refuse(foreign, f"does not apply to {self.name or 'your own files'}")
         return self

@@ -1,6 +1,8 @@
 """From a study file, or Snakemake's config, to a validated study."""
 
+import re
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +61,7 @@ def load_study(files: Sequence[Path], overrides: Mapping[str, Any] | None = None
     try:
         return Study.model_validate(settings, context={"folder": folder})
     except ValidationError as error:
-        raise StriateError(f"{where}: " + "\n".join(map(_explain, error.errors()))) from None
+        raise StriateError(f"{where}: " + "\n".join(_one_for_each_key(error.errors()))) from None
 
 
 def _overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -81,9 +83,23 @@ def _without_other_source(paper: dict[str, Any], settings: Mapping[str, Any]) ->
     return paper
 
 
+def _one_for_each_key(errors: Sequence[ErrorDetails]) -> list[str]:
+    """A key that may take several forms fails once for each; the most specific failure is the useful one."""
+    chosen: dict[tuple, ErrorDetails] = {}
+    for error in errors:
+        place = tuple(takewhile(lambda step: not _is_form(step), error["loc"]))
+        if place not in chosen or (isinstance(error["input"], dict) and error["type"] != "literal_error"):
+            chosen[place] = error
+    return [_explain(error) for error in chosen.values()]
+
+
+def _is_form(step: str | int) -> bool:
+    return isinstance(step, str) and bool(re.search(r"[\[A-Z]|^constrained-", step))
+
+
 def _explain(error: ErrorDetails) -> str:
     steps = [f"item {step + 1}" if isinstance(step, int) else step for step in error["loc"]]
-    place = " > ".join(step for step in steps if "[" not in step)
+    place = " > ".join(step for step in steps if not _is_form(step))
     if error["type"] == "missing":
         return f'"{place}" is missing.'
     if error["type"] == "literal_error":

@@ -1,17 +1,20 @@
 """The `models` and `readout` sections."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
     Field,
     PositiveInt,
+    ValidationInfo,
     ValidatorFunctionWrapHandler,
     field_validator,
     model_validator,
 )
 
-from striate.study.base import Name, OneOrMore, Positive, Section, StudyPath
+from striate.study.base import Name, OneOrMore, Positive, Section, StudyPath, beside_study_file, safe_name
+from striate.study.dataset import DataFile
 
 GaborVariant = Literal[
     "base",
@@ -56,8 +59,26 @@ class GaborGrid(Section):
     k_before_normalising: Positive = 0.6
 
 
+class Normalisation(Section):
+    """For each colour channel, or one for all, on a scale from 0 (black) to 1 (white)."""
+
+    mean: OneOrMore[float]
+    std: OneOrMore[Positive]
+
+    @model_validator(mode="after")
+    def _channels(self) -> Self:
+        if {len(self.mean), len(self.std)} - {1, 3}:
+            raise ValueError("mean and std each need one value or three")
+        return self
+
+
 class Model(Section):
     name: str
+    factory: str | None = None
+    features: DataFile | None = None
+    normalise: Literal["zscore", "imagenet"] | Normalisation | None = None
+    colour: bool = False
+    input_size: PositiveInt | None = None
     label: Name | None = None
     layers: OneOrMore[str] | None = None
     sizes: OneOrMore[Annotated[PositiveInt, Field(le=1024)]] | None = None
@@ -77,12 +98,38 @@ class Model(Section):
     def shorthand(cls) -> str:
         return "name"
 
+    @field_validator("factory")
+    @classmethod
+    def _file_and_function(cls, factory: str | None, info: ValidationInfo) -> str | None:
+        if factory is None:
+            return None
+        file, _, function = factory.rpartition(":")
+        if not (file.endswith(".py") and function.isidentifier()):
+            raise ValueError(f'"{factory}" must be a file and a function in it, like my_model.py:build')
+        return f"{beside_study_file(Path(file), info)}:{function}"
+
     @model_validator(mode="after")
     def _settings_apply(self) -> Self:
+        if self.label is None:
+            safe_name(self.name.rpartition("/")[2])
+        if self.factory and self.normalise is None:
+            raise ValueError(
+                f'state the input that {self.name} expects: "normalise: zscore", "normalise: imagenet" '
+                'or "normalise: {mean: ..., std: ...}"'
+            )
+        if self.features:
+            unused = {"factory", "normalise", "colour", "input_size", "sizes", "weights"}
+            self.refuse(unused, "does not apply to precomputed features")
+        if self.input_size:
+            self.refuse({"sizes"}, 'cannot be set beside "input_size"')
+        if (self.factory or self.features) and self.name in ("pixels", "gabor"):
+            raise ValueError(f'"{self.name}" is a built-in model: choose another name')
+        if self.name == "gabor":
+            self.refuse({"colour"}, "does not apply to gabor")
         if self.name != "gabor":
             self.refuse({"variants", "grid"}, "applies only to gabor")
         if self.name in ("pixels", "gabor"):
-            self.refuse({"layers", "weights", "init"}, f"does not apply to {self.name}")
+            self.refuse({"layers", "weights", "init", "normalise", "input_size"}, f"does not apply to {self.name}")
         return self
 
 

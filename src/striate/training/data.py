@@ -6,11 +6,12 @@ from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 from striate.errors import StriateError, reading
+from striate.features.source import IMAGENET
 from striate.training.recipes import Recipe
 
 _TO_TENSOR = [
     v2.ToDtype(torch.float32, scale=True),
-    v2.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
+    v2.Normalize(*IMAGENET),
 ]
 
 

@@ -1,9 +1,10 @@
 """The paper's check that a Gaussian readout of the best layer does as well as a Poisson one."""
 
+from striate.pipeline.catalogue import DEFAULT_SIZE
 from striate.pipeline.jobs import Context
 from striate.pipeline.jobs.fits import LayerWork
 from striate.pipeline.jobs.scores import score_runs
-from striate.pipeline.runs import DEFAULT_SIZE, Run
+from striate.pipeline.runs import Run
 from striate.storage import remove
 from striate.study.schema import Selection
 
@@ -14,7 +15,7 @@ def compare_families(job: Context) -> None:
     best = scores.best(Selection(model=job.name, size=DEFAULT_SIZE)) or scores.best(Selection(model=job.name))
     assert best
     runs = [Run(**run) for run in job.settings["runs"]]
-    run = next(r for r in runs if (r.source.variant, r.source.size) == (best.variant, best.size))
+    run = next(r for r in runs if r.holds(best))
     gaussian = run.model_copy(
         update={
             "layers": [layer for layer in run.layers if layer.name == best.layer],

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from striate.features.source import Layer
 from striate.pipeline.freshness import content_digest, fingerprint, remove_other_versions
 from striate.pipeline.jobs import Context
@@ -26,11 +28,14 @@ class LayerWork:
     @cached_property
     def origin(self) -> dict:
         """What the activations are made from."""
-        weights = self.run.source.weights
+        source = self.run.source
+        settings = source.model_dump(mode="json", exclude={"weights": True, "code": True, "features": {"path"}})
+        if source.features:
+            shown = digest(open_store(self.recording).get("stimulus_name", np.array([])).data.tolist())
         return {
-            "source": self.run.source.model_dump(mode="json", exclude={"weights"}),
-            "weights_sha256": weights and content_digest(weights),
-            "stimuli_sha256": store_attributes(self.stimuli)["sha256"],
+            "source": settings | {"factory": source.factory and Path(source.factory).name},
+            "files_sha256": [content_digest(path) for path in source.files],
+            "stimuli_sha256": shown if source.features else store_attributes(self.stimuli)["sha256"],
         }
 
     def activations_key(self, layer: Layer) -> str:
@@ -64,12 +69,21 @@ class LayerWork:
         if not targets:
             return
         from striate.compute import torch_device
-        from striate.features.extract import build_extractor
+        from striate.features.extract import build_extractor, precomputed_extractor
         from striate.features.store import write_activations
+        from striate.recordings.names import Names
 
         started, device = time.perf_counter(), torch_device(self.job.device)
-        images = open_store(self.stimuli).images.values
-        extractor = build_extractor(self.run.source, [t[0] for t in targets], images.shape[1:3], device)
+        source, wanted = self.run.source, [layer for layer, _, _ in targets]
+        if source.features:
+            recording = open_store(self.recording)
+            names = recording.stimulus_name.values if "stimulus_name" in recording.coords else None
+            known = Names("image", Path("the recording"), recording.sizes["stimulus"], names)
+            extractor, images = precomputed_extractor(source, wanted, known)
+        else:
+            stimuli = open_store(self.stimuli)
+            images, z_score = stimuli.images.values, (stimuli.attrs["mean"], stimuli.attrs["sd"])
+            extractor = build_extractor(source, wanted, images.shape[1:3], device, z_score)
         write_activations(extractor, images, targets, device)
         log.info("%d layers extracted in %.1f s", len(targets), time.perf_counter() - started)
 

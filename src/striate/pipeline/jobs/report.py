@@ -2,9 +2,14 @@
 
 from pathlib import Path
 
+import xarray as xr
+
+from striate.errors import StriateError
 from striate.pipeline.jobs import Context
 from striate.pipeline.provenance import versions
-from striate.report import bars, curves, examples, style, sweeps
+from striate.pipeline.runs import Run
+from striate.stimuli.geometry import crop_shape
+from striate.report import bars, curves, examples, neurons, style, sweeps
 from striate.report.architectures import architecture_table
 from striate.report.page import render
 from striate.storage import open_store, store_attributes, write_text
@@ -26,6 +31,8 @@ def plot(job: Context) -> None:
     with style.house_style():
         if spec.plot == "stimuli":
             drawing = examples.plot_stimuli(recording, Framing(**job.settings["framing"]))
+        elif spec.plot == "neurons":
+            drawing = _plot_neurons(job, spec, recording)
         else:
             drawing = _PLOTS[spec.plot](
                 job.read_scores(job.settings["models"]), spec, job.settings["omitted"]
@@ -35,6 +42,18 @@ def plot(job: Context) -> None:
     job.write_table(drawing.numbers, job.name, "figures")
     job.made.append(stem.with_name(f"{job.name}.txt"))
     write_text(job.made[-1], drawing.caption)
+
+
+def _plot_neurons(job: Context, spec: Figure, recording: xr.Dataset) -> style.Drawing:
+    scores = job.read_scores(job.settings["models"])
+    keys = [key for selection in spec.models if (key := scores.best(selection))]
+    if not keys:
+        raise StriateError(f'None of the models of figure "{job.name}" was run.')
+    key = max(keys, key=lambda key: scores.row(key).r_validation)
+    run = next(r for r in (Run(**run) for run in job.settings["runs"]) if r.holds(key))
+    fit = open_store(run.fit_path(job.results, key.layer))
+    crop = crop_shape(recording.image_shape, Framing(**job.settings["framing"]))
+    return neurons.plot_neurons(scores, key, fit, recording, crop)
 
 
 def tabulate(job: Context) -> None:
@@ -54,7 +73,7 @@ def write_report(job: Context) -> None:
         job.settings,
         versions=versions(),
         family=next(iter(fits.values()))["family"],
-        weights={model: fit["weights_sha256"] for model, fit in fits.items() if fit["weights_sha256"]},
+        weights={model: fit["files_sha256"] for model, fit in fits.items() if fit["files_sha256"]},
         trained=trained,
     )
     # A figure that the study no longer has would sit beside the others looking current.

@@ -7,7 +7,7 @@ import pandas as pd
 from striate.pipeline.jobs import Context
 from striate.pipeline.runs import Run
 from striate.scoring.scores import Scorer
-from striate.storage import open_store
+from striate.storage import canonical_json, open_store, write_text
 
 
 def describe_neurons(job: Context) -> None:
@@ -37,4 +37,7 @@ def score_runs(job: Context, runs: Sequence[Run], analysis: str = "") -> pd.Data
 
 
 def score_model(job: Context) -> None:
+    # The list of a model's current fits, by which they are loaded; others beside them are from earlier settings.
+    job.made.append(job.results / "fits" / job.name / "runs.json")
+    write_text(job.made[-1], canonical_json(job.settings["runs"]))
     job.write_table(score_runs(job, [Run(**run) for run in job.settings["runs"]]), f"models/{job.name}")

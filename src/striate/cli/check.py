@@ -1,0 +1,81 @@
+"""`striate check`: what striate understood of a study, and what running it will take."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from striate.errors import listing
+from striate.pipeline.plan import Plan
+from striate.pipeline.runs import Run
+from striate.recordings.split import SPLITS
+from striate.recordings.store import describe, load_recording
+from striate.recordings.trials import choose_family
+from striate.scoring.scores import FLAGS, WHY_NO_FEVE, Scorer
+from striate.stimuli.geometry import crop_shape, resized_shape
+from striate.study.load import load_study
+
+
+def check_study(path: Path) -> Iterator[str]:
+    plan = Plan(load_study([path]))
+    dataset = plan.dataset
+    plan.refuse_if_too_large()
+    crop = crop_shape(plan.data.image_shape, plan.study.dataset.framing)
+    yield f"Study: {plan.study.study}"
+    if all(file.exists() for file in dataset.files):
+        yield from _recording(describe(load_recording(dataset), dataset.split), plan, crop)
+    for model, runs in ((model, plan.runs_of(model)) for model in plan.scores):
+        variants = ", ".join(dict.fromkeys(run.source.variant for run in runs))
+        yield f"Model {model} ({variants}): {sum(len(run.layers) for run in runs):,} fits; input {plan.inputs[model]}"
+        for run in runs:
+            _try_weights(run, crop)
+    for omission in plan.roster.omitted:
+        yield "Left out: {model}, {what}: {why}".format(**omission)
+    if missing := [file.name for file in plan.downloads if not file.exists()]:
+        yield f"To download: {listing(missing)}"
+
+    blocks = sorted((job.needs.disk_mb for job in plan.jobs.values() if job.rule == "fit"), reverse=True)
+    cores = os.cpu_count() or 1
+    yield f"Fits: {plan.n_fits:,}, each of {plan.data.n_neurons:,} neurons"
+    yield f"Memory: about {max(job.needs.mem_mb for job in plan.jobs.values()) / 1000:.1f} GB for the largest job"
+    yield f"Disk: about {plan.kept_mb() / 1000:.1f} GB kept, and up to {sum(blocks[:cores]) / 1000:.1f} GB while running on {cores} cores"
+    yield "No errors."
+
+
+def _recording(recording: xr.Dataset, plan: Plan, crop: tuple[int, int]) -> Iterator[str]:
+    shape, trials = recording.image_shape, recording.trials.values
+    kind = "colour" if len(shape) == 3 else "grey"
+    yield f"Recording: {recording.title}"
+    yield f"Images: {recording.sizes['stimulus']:,} {kind}, {shape[0]} x {shape[1]} px, cropped to {crop[0]} x {crop[1]}"
+    yield f"Neurons: {recording.sizes['neuron']:,} ({listing(recording.neuron.values)})"
+    family = choose_family(plan.study.readout.family, trials)
+    shown = np.isfinite(trials).sum(0).max(1)
+    yield (
+        f"Responses: {np.nanmin(trials):.4g} to {np.nanmax(trials):.4g}, {shown.min()} to {shown.max()} trials an "
+        f"image, {family.capitalize()} readout"
+    )
+    if "matched" in recording.attrs:
+        yield f"Responses matched to images {recording.matched}"
+    for label in ("session", "subject", "family", "image_type"):
+        if label in recording.coords:
+            yield f"Label {label}: {len(np.unique(recording[label])):,} values"
+    counts = ", ".join(f"{int((recording.split == name).sum()):,} {name}" for name in SPLITS)
+    yield f"Split: {counts} ({recording.split_origin})"
+
+    neurons = Scorer(recording).neurons()
+    for flag, group in neurons[~neurons.scored].groupby("flag"):
+        yield f"Note: left out of means, for {FLAGS[str(flag)]}: {listing(group.neuron)}"
+    if neurons.r_ceiling.isna().all():
+        yield f"Note: {WHY_NO_FEVE}"
+    for advice in recording.advice:
+        yield f"Note: {advice}"
+
+
+def _try_weights(run: Run, crop: tuple[int, int]) -> None:
+    if run.source.weights and run.source.weights.exists():
+        from striate.compute import torch_device
+        from striate.features.extract import build_extractor
+
+        build_extractor(run.source, run.layers, resized_shape(crop, run.source.size), torch_device("cpu"))

@@ -1,0 +1,29 @@
+"""`striate layers`."""
+
+import pandas as pd
+from pydantic import ValidationError
+
+from striate.errors import StriateError
+from striate.pipeline.catalogue import Entry
+from striate.study.models import Model
+
+
+def list_layers(name: str, size: int | None, every: bool) -> str:
+    own = {"name": "model", "factory": name, "normalise": "zscore"} if ".py" in name else {"name": name}
+    try:
+        entry = Entry(Model.model_validate(own | {"sizes": size}), white=1)
+    except ValidationError as error:
+        raise StriateError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+    side = entry.sizes[0]
+    layers = entry.layers(entry.source("base", side), (side, side))
+    table = pd.DataFrame(
+        {
+            "layer": layer.name,
+            "module": layer.about,
+            "y x channels": " x ".join(map(str, layer.shape)) if layer.n_features else "no output",
+            "features": f"{layer.n_features:,}",
+            "receptive field (px)": layer.receptive_field or "global or unknown",
+        }
+        for layer in (layers.every if every else layers.chosen(entry.model))
+    ).rename(columns={"y x channels": "shape (y, x, channel)"})
+    return f"{name} at {side} x {side} px\n" + table.loc[:, (table != "").any()].to_string(index=False)

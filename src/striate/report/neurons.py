@@ -1,0 +1,69 @@
+"""A few neurons up close: where each readout looks, and how well it predicts."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from striate.features.gabor_grid import CELLS, FREQUENCIES, ORIENTATIONS, grid_shape
+from striate.inference.scores import Key, Scores
+from striate.report import style
+from striate.report.style import COLOURS, GREY, Drawing
+from striate.scoring.metrics import Responses
+from striate.stimuli.geometry import resized_shape
+
+_RANKS = (0, 0.25, 0.5, 0.75)
+
+
+def feature_places(fit: xr.Dataset, crop: tuple[int, int]) -> np.ndarray | None:
+    """Each feature's (y, x) in pixels of the crop, taking its map to tile the input; None without a layout."""
+    source, shape = fit.attrs["source"], fit.attrs["layer"]["shape"]
+    if source["name"] == "gabor":
+        seen = resized_shape(crop, source["size"])
+        maps = [(*grid_shape(frequency, seen), ORIENTATIONS * CELLS) for frequency in FREQUENCIES]
+    elif len(shape) == 3:
+        maps = [shape]
+    else:
+        return None
+    extent = np.full(2, max(crop)) if source["square"] else np.array(crop)
+    shares = np.concatenate([(np.indices(each)[:2].reshape(2, -1).T + 0.5) / each[:2] for each in maps])
+    return shares * extent - (extent - crop) / 2
+
+
+def plot_neurons(scores: Scores, key: Key, fit: xr.Dataset, recording: xr.Dataset, crop: tuple[int, int]) -> Drawing:
+    ranked = scores.of(key, "r_validation").sort_values(ascending=False).index
+    shown = ranked[np.unique((np.array(_RANKS) * len(ranked)).astype(int))]
+    test = np.flatnonzero(recording.split == "test")
+    places = feature_places(fit, crop)
+    owner = np.repeat(np.arange(fit.sizes["neuron"]), fit.n_weights.values)
+
+    figure = Figure((0.3 + 1.72 * len(shown), 3.7), layout="constrained")
+    numbers = []
+    for (above, below), neuron in zip(figure.subplots(2, len(shown), squeeze=False).T, shown, strict=True):
+        column = scores.neurons.index.get_loc(neuron)
+        title = f"Neuron {neuron}"[:26]
+        if places is None:
+            style.placeholder(above, title, "Not applicable: no spatial layout.")
+        else:
+            own = fit.isel(nonzero=owner == column)
+            mass = pd.Series(np.abs(own.standardised_weight.values)).groupby(list(places[own.feature.values].T)).sum()
+            y, x = (mass.index.get_level_values(level) for level in (0, 1))
+            above.scatter(x, y, 70 * mass / mass.max(), COLOURS[0], alpha=0.6, linewidths=0)
+            above.set(xlim=(0, crop[1]), ylim=(crop[0], 0), aspect=1, title=title, xlabel="x (px)")
+            above.spines[:].set_visible(True)
+
+        responses = Responses(recording.trials[:, test, [column]].values)
+        predicted = fit.prediction.sel(stimulus=test).values[:, [column]]
+        below.axline((np.mean(predicted),) * 2, slope=1, color=GREY, lw=0.7)
+        below.scatter(predicted, responses.mean, 3, COLOURS[1], alpha=0.5, linewidths=0, rasterized=True)
+        below.set(xlabel="Predicted", title=f"r = {responses.r(predicted)[0]:.2f}")
+        values = {"predicted": predicted[:, 0], "observed": responses.mean[:, 0]}
+        numbers.append(pd.DataFrame({"neuron": neuron, "stimulus": test, **values}))
+    figure.axes[0].set_ylabel("" if places is None else "y (px)")
+    figure.axes[len(shown)].set_ylabel("Observed")
+    caption = (
+        f"{style.run_name(key.model, key.variant)}, {key.layer}: the best neuron on validation images, and those at "
+        "each quartile below it. Above, where in the crop its readout looks: a dot's area is the summed weight of "
+        "the units centred there. Below, its mean response to each test image against the prediction."
+    )
+    return Drawing(figure, pd.concat(numbers), caption)

@@ -1,0 +1,148 @@
+"""A finished study, for notebooks."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from striate.errors import StriateError, suggestion
+from striate.inference.scores import LAYER, Scores
+from striate.pipeline.freshness import content_digest
+from striate.pipeline.runs import Run
+from striate.storage import open_store, store_attributes
+from striate.study.dataset import Framing
+from striate.study.schema import Selection
+from striate.tables import read_table
+
+
+def open_study(folder: str | Path) -> "Results":
+    """Open `results/<study>`."""
+    return Results(Path(folder).absolute())
+
+
+@dataclass(frozen=True)
+class Results:
+    folder: Path
+
+    def __post_init__(self) -> None:
+        if not (self.folder / "tables" / "scores.csv").exists():
+            raise StriateError(f"{self.folder} holds no finished study: it has no tables/scores.csv.")
+
+    @cached_property
+    def recording(self) -> xr.Dataset:
+        """The images, the trials, the split and every label."""
+        return open_store(self.folder / "recording.zarr")
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Any table under `tables/`, such as "layers" or "best"."""
+        return read_table(self.folder / "tables" / f"{name}.csv")
+
+    @cached_property
+    def scores(self) -> xr.Dataset:
+        """Every score by `fit` and `neuron`. Select fits with `.sel(model=..., layer=...)`; no seed is -1."""
+        table = self.table("scores").fillna({"seed": -1}).astype({"seed": int, "size": int})
+        fits, neurons = table[[*LAYER, "seed"]].drop_duplicates(), self.recording.neuron.values
+        values = table.loc[:, "penalty":"status"]
+        return xr.Dataset(
+            {name: (("fit", "neuron"), values[name].to_numpy().reshape(-1, len(neurons))) for name in values},
+            xr.Coordinates.from_pandas_multiindex(pd.MultiIndex.from_frame(fits), "fit"),
+            self.recording.attrs,
+        ).assign_coords(neuron=neurons)
+
+    def load(
+        self, model: str, layer: str | None = None, *, variant: str | None = None, size: int | None = None, seed: int = 0
+    ) -> "FittedModel":
+        """A fitted layer. Whatever is left out is chosen on the validation images."""
+        models = self.table("layers").model.unique().tolist()
+        if model not in models:
+            raise StriateError(f'The study has no model "{model}". {suggestion(model, models)}')
+        scores = Scores([self.table(f"models/{model}")], self.table("neurons"))
+        selection = Selection(model=model, variant=variant, size=size, layer=layer)
+        key = scores.best(selection)
+        for settings in json.loads((self.folder / "fits" / model / "runs.json").read_text(encoding="utf-8")):
+            run = Run(**settings)
+            if key and run.holds(key) and (run.source.seed or 0) == seed:
+                fit = open_store(run.fit_path(self.folder, key.layer))
+                if fit.responses_sha256 != self.recording.responses_sha256:
+                    raise StriateError(f"The recording has changed since {model} was fitted. Run the study again.")
+                return FittedModel(self, run, fit)
+        raise StriateError(f'The study has no fit with {selection} and seed={seed}. See table("layers").')
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    """Preprocessing, one layer of a model, and each neuron's readout of it."""
+
+    study: Results
+    run: Run
+    fit: xr.Dataset
+
+    @cached_property
+    def coef(self) -> sparse.csr_array:
+        """(neuron, feature). Features are the layer's raw activations, flattened."""
+        fit = self.fit
+        shape = fit.sizes["neuron"], int(np.prod(fit.attrs["layer"]["shape"]))
+        return sparse.csr_array((fit.weight.values, fit.feature.values, np.r_[0, fit.n_weights.values.cumsum()]), shape)
+
+    def predict_from_features(self, features: ArrayLike) -> xr.DataArray:
+        """For a precomputed model: `features` is (image, ...), laid out as the layer is."""
+        from striate.readouts.losses import loss_code, rate
+
+        values = np.asarray(features)
+        values = values.reshape(len(values), -1)
+        if values.shape[1] != self.coef.shape[1]:
+            raise StriateError(f"The layer has {self.coef.shape[1]:,} features, not {values.shape[1]:,}.")
+        loss = loss_code(self.fit.family, self.run.readout.link)
+        rates = rate((self.coef @ values.T).T + self.fit.intercept.values, loss)
+        return xr.DataArray(rates, {"neuron": self.fit.neuron.values}, ("stimulus", "neuron"), "prediction")
+
+    def predict(self, images: ArrayLike | str | Path, device: str = "auto") -> xr.DataArray:
+        """Responses to new images: an array or a folder, of the same size and scale as the study's."""
+        from striate.compute import full_precision, torch_device
+        from striate.features.extract import build_extractor, run_model
+        from striate.features.source import Layer
+
+        source = self.run.source
+        if source.features:
+            raise StriateError(f"{self.run.model} was precomputed. Use predict_from_features.")
+        if source.weights:  # downloads are named from the folder in which the study ran
+            source = source.model_copy(update={"weights": self.study.folder.parents[1] / source.weights})
+        for path, expected in zip(source.files, self.fit.files_sha256, strict=True):
+            if not path.exists() or content_digest(path) != expected:
+                raise StriateError(f"{path} is missing, or has changed since the fit. Restore it, or run the study again.")
+        stimuli = store_attributes(self.study.folder / "stimuli" / f"{source.stimuli}.zarr")
+        if stimuli.get("sha256") != self.fit.stimuli_sha256:
+            raise StriateError("The stimuli have changed since the fit. Run the study again.")
+
+        pixels, names = self._resized(images, Framing(**stimuli["framing"]))
+        pixels = (pixels - stimuli["mean"]) / stimuli["sd"]
+        where, layers = torch_device(device), [Layer(**self.fit.attrs["layer"])]
+        extractor = build_extractor(source, layers, pixels.shape[1:3], where, (stimuli["mean"], stimuli["sd"]))
+        with full_precision():
+            parts = [self.predict_from_features(values.cpu()) for _, _, values in run_model(extractor, pixels, where)]
+        return xr.concat(parts, "stimulus").assign_coords({} if names is None else {"stimulus": names})
+
+    def _resized(self, given: ArrayLike | str | Path, framing: Framing) -> tuple[np.ndarray, np.ndarray | None]:
+        from striate.recordings.images import open_stimuli
+        from striate.stimuli.preprocess import crop_and_resize
+        from striate.study.dataset import DataFile
+
+        recording, names = self.study.recording, None
+        if isinstance(given, str | Path):
+            stimuli = open_stimuli(DataFile(path=given), recording.attrs.get("background"))
+            images, names = stimuli.images, stimuli.names.names
+            gain = recording.white / stimuli.white if recording.white and stimuli.white else 1
+        else:
+            images, gain = np.asarray(given), 1
+        if images.shape[1:3] != tuple(recording.image_shape[:2]) or images.shape[3:] not in ((), (3,)):
+            raise StriateError(f"The images have shape {images.shape}; the study's were (image, *{recording.image_shape}).")
+        pixels = gain * crop_and_resize(images, framing, self.run.source.size, self.run.source.colour)
+        if not np.isfinite(pixels).all():
+            raise StriateError("The images hold NaN or infinite pixels.")
+        return pixels, names

@@ -1,0 +1,38 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import ROOT, command, write_study
+
+
+def test_the_tutorial_runs_as_written(workdir):
+    """Its shell blocks are run in turn, as are its Python blocks; a YAML block replaces the study file."""
+    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+    output = ""
+    for language, code in blocks:
+        if language == "yaml":
+            Path("my_lab.yaml").write_text(code)
+        elif language in ("sh", "python"):
+            shell = ["bash", "-ec", f'PATH="{Path(sys.executable).parent}:$PATH"\n{code}']
+            done = subprocess.run(shell if language == "sh" else [sys.executable, "-c", code], capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr[-4000:]
+            output += done.stdout
+    for language, shown in blocks:
+        assert language != "text" or all(line in output for line in shown.splitlines() if line != "...")
+    assert Path("results/my_lab/report.html").exists()
+
+
+def test_init_never_overwrites_and_says_what_needs_an_edit(lab):
+    np.save("counts.npy", lab[1][0].T)
+    assert "axes: [neuron, image]" in command("striate", "init", "images.npy", "counts.npy")
+    assert "already exists" in command("striate", "init", "images.npy", "counts.npy", succeeds=False)
+
+
+@pytest.mark.parametrize("verb", ["check", "run"])
+def test_a_study_that_is_too_large_is_refused_with_its_size(verb, lab):
+    write_study(models=[{"name": "vgg19", "weights": "random", "sizes": [1000]}], limits={"memory_gb": 4})
+    assert re.search(r"needs about [\d.,]+ GB of memory, but the limit is 4.0", command("striate", verb, "study.yaml", succeeds=False))
+    assert not Path("results").exists()
