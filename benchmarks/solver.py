@@ -37,12 +37,16 @@ def violations(design, train, coef, intercept, penalty):
 def against_adelie(python, design, train, judge, test, n_validation):
     held_out = design.standardised(slice(None), slice(n_validation, None))
     for penalty in (PENALTY, "auto"):
-        seconds, ours = best_of(3 if penalty != "auto" else 1, solve_lasso, design, train, POISSON_EXP, penalty, judge)
+        seconds, ours = best_of(
+            3 if penalty != "auto" else 1, solve_lasso, design, train, POISSON_EXP, penalty, judge
+        )
         coef = ours.coef[:, design.columns].toarray() * design.scale
         intercept = ours.intercept + ours.coef[:, design.columns] @ design.mean
         rows = [("striate", seconds, coef, intercept)]
         with tempfile.TemporaryDirectory() as folder:
-            start = 0.2 * np.sqrt(((train.response - (train.response * train.share).sum(1)[:, None]) ** 2 * train.share).sum(1))
+            start = 0.2 * np.sqrt(
+                ((train.response - (train.response * train.share).sum(1)[:, None]) ** 2 * train.share).sum(1)
+            )
             problem = {"X": design.train, "y": train.response, "share": train.share, "penalty": ours.penalty}
             np.savez(f"{folder}/problem.npz", **problem, start=start if penalty == "auto" else ours.penalty)
             peer = Path(__file__).with_name("adelie_peer.py")
@@ -79,9 +83,13 @@ def main():
 
     results = {}
     for penalty in (PENALTY, "auto"):
-        seconds, solution = best_of(2 if penalty == "auto" else 5, solve_lasso, design, train, POISSON_ELU, penalty, judge)
+        seconds, solution = best_of(
+            2 if penalty == "auto" else 5, solve_lasso, design, train, POISSON_ELU, penalty, judge
+        )
         results[penalty] = seconds, np.nan_to_num(test.r(solution.prediction[1160:]))
-        print(f"elu link, penalty {penalty}: {seconds:.2f} s ({seconds / floor:.1f} products), r {results[penalty][1].mean():.4f}")
+        print(
+            f"elu link, penalty {penalty}: {seconds:.2f} s ({seconds / floor:.1f} products), r {results[penalty][1].mean():.4f}"
+        )
 
     if arguments.adelie:
         against_adelie(arguments.adelie, design, train, judge, test, 1160)

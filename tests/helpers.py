@@ -86,7 +86,9 @@ def command(*arguments, succeeds=True, **environment):
 
 def snakemake(*arguments, study="study.yaml", cores=2, **options):
     configfile = ["--configfile", study] if study else []
-    return command("snakemake", "-s", ROOT / "Snakefile", "--cores", cores, *arguments, *configfile, **options)
+    return command(
+        "snakemake", "-s", ROOT / "Snakefile", "--cores", cores, *arguments, *configfile, **options
+    )
 
 
 class FileServer(http.server.ThreadingHTTPServer):

@@ -17,7 +17,9 @@ def test_the_tutorial_runs_as_written(workdir):
             Path("my_lab.yaml").write_text(code)
         elif language in ("sh", "python"):
             shell = ["bash", "-ec", f'PATH="{Path(sys.executable).parent}:$PATH"\n{code}']
-            done = subprocess.run(shell if language == "sh" else [sys.executable, "-c", code], capture_output=True, text=True)
+            done = subprocess.run(
+                shell if language == "sh" else [sys.executable, "-c", code], capture_output=True, text=True
+            )
             assert done.returncode == 0, done.stderr[-4000:]
             output += done.stdout
     for language, shown in blocks:
@@ -34,5 +36,8 @@ def test_init_never_overwrites_and_says_what_needs_an_edit(lab):
 @pytest.mark.parametrize("verb", ["check", "run"])
 def test_a_study_that_is_too_large_is_refused_with_its_size(verb, lab):
     write_study(models=[{"name": "vgg19", "weights": "random", "sizes": [1000]}], limits={"memory_gb": 4})
-    assert re.search(r"needs about [\d.,]+ GB of memory, but the limit is 4.0", command("striate", verb, "study.yaml", succeeds=False))
+    assert re.search(
+        r"needs about [\d.,]+ GB of memory, but the limit is 4.0",
+        command("striate", verb, "study.yaml", succeeds=False),
+    )
     assert not Path("results").exists()

@@ -97,9 +97,15 @@ def test_only_weights_before_a_tap_must_be_in_the_checkpoint(network):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("resnet18", {"relu": ((20, 20, 64), 7), "maxpool": ((10, 10, 64), 11), "layer1.0": ((10, 10, 64), 27)}),
+        (
+            "resnet18",
+            {"relu": ((20, 20, 64), 7), "maxpool": ((10, 10, 64), 11), "layer1.0": ((10, 10, 64), 27)},
+        ),
         ("convnext_atto", {"stem.1": ((10, 10, 40), 4), "stages.0.blocks.0": ((10, 10, 40), 28)}),
-        ("timm/vit_tiny_patch16_224", {"patch_embed": ((14, 14, 192), None), "blocks.0": ((14, 14, 192), None)}),
+        (
+            "timm/vit_tiny_patch16_224",
+            {"patch_embed": ((14, 14, 192), None), "blocks.0": ((14, 14, 192), None)},
+        ),
     ],
 )
 def test_library_networks_get_sensible_taps(name, expected, workdir):
@@ -142,7 +148,9 @@ def test_floats_must_say_what_white_is_before_they_are_normalised(lab):
 def test_precomputed_features_score_as_the_model_that_made_them(lab):
     pixels = lab[0].reshape(150, -1)
     np.savez("features.npz", same=pixels * 1e-7 + 5, noise=np.random.default_rng(0).normal(size=(150, 9)))
-    run_study(report=True, models=[{"name": "pixels", "sizes": [28]}, {"name": "mine", "features": "features.npz"}])
+    run_study(
+        report=True, models=[{"name": "pixels", "sizes": [28]}, {"name": "mine", "features": "features.npz"}]
+    )
     r = table("layers").set_index("layer").r
     assert r["same"] == pytest.approx(r["pixels"], abs=0.002)
     assert r["noise"] < 0.3
@@ -191,7 +199,9 @@ def test_a_loaded_model_predicts_as_it_did_in_the_study(model, network, lab, mon
 
     (folder / "new").mkdir()
     Image.fromarray(lab[0][rows[0]]).save(folder / "new/a.png")
-    np.testing.assert_allclose(fitted.predict(folder / "new").sel(stimulus="a.png"), fitted.fit.prediction[0], atol=0.01)
+    np.testing.assert_allclose(
+        fitted.predict(folder / "new").sel(stimulus="a.png"), fitted.fit.prediction[0], atol=0.01
+    )
 
 
 def test_a_loaded_model_refuses_other_weights(network, lab):
@@ -207,7 +217,9 @@ def test_the_readout_looks_where_the_neuron_does(lab):
     run_study()
     fit = striate.open_study("results/s").load("pixels").fit
     first = fit.isel(nonzero=slice(int(fit.n_weights[0])))
-    place = feature_places(fit, (24, 28))[int(first.feature[np.abs(first.standardised_weight.values).argmax()])]
+    place = feature_places(fit, (24, 28))[
+        int(first.feature[np.abs(first.standardised_weight.values).argmax()])
+    ]
     np.testing.assert_allclose(place, (6, 6), atol=2)
 
 

@@ -25,15 +25,21 @@ def test_scores_equal_their_definitions_on_single_trials():
     trials = rng.poisson(rates, (4, 60, 1)).astype(float)
     trials[rng.random(trials.shape) < 0.4] = np.nan
     prediction = rates + rng.normal(size=rates.shape)
-    seen = [(column[np.isfinite(column)], p) for column, p in zip(trials[..., 0].T, prediction[:, 0], strict=True)]
+    seen = [
+        (column[np.isfinite(column)], p) for column, p in zip(trials[..., 0].T, prediction[:, 0], strict=True)
+    ]
     seen = [(values, p) for values, p in seen if len(values)]
     noise = np.mean([values.var(ddof=1) for values, _ in seen if len(values) > 1])
     error = np.concatenate([values - p for values, p in seen])
     variance = np.concatenate([values for values, _ in seen]).var(ddof=1)
 
     responses = Responses(trials)
-    assert responses.feve(prediction)[0] == pytest.approx(1 - (np.mean(error**2) - noise) / (variance - noise))
-    assert responses.r(prediction)[0] == pytest.approx(stats.pearsonr(*zip(*[(v.mean(), p) for v, p in seen], strict=True))[0])
+    assert responses.feve(prediction)[0] == pytest.approx(
+        1 - (np.mean(error**2) - noise) / (variance - noise)
+    )
+    assert responses.r(prediction)[0] == pytest.approx(
+        stats.pearsonr(*zip(*[(v.mean(), p) for v, p in seen], strict=True))[0]
+    )
     assert np.isnan(responses.r(np.full((60, 1), 0.1))[0])
 
 
@@ -47,13 +53,17 @@ def test_true_rates_score_one_with_uneven_repeats(simulated):
 
 def test_without_repeats_nothing_is_noise_corrected(simulated):
     responses = Responses(simulated.trials[:1])
-    assert np.isnan([responses.feve(simulated.true_rate), responses.r_ceiling, *responses.paper_ceiling()]).all()
+    assert np.isnan(
+        [responses.feve(simulated.true_rate), responses.r_ceiling, *responses.paper_ceiling()]
+    ).all()
 
 
 def test_the_ceiling_bounds_equal_their_formulae():
     rng = np.random.default_rng(0)
     share = 0.285  # of a trial's variance that is signal
-    trials = np.sqrt(share) * rng.normal(size=(20_000, 3)) + np.sqrt(1 - share) * rng.normal(size=(4, 20_000, 3))
+    trials = np.sqrt(share) * rng.normal(size=(20_000, 3)) + np.sqrt(1 - share) * rng.normal(
+        size=(4, 20_000, 3)
+    )
     trials[2:, :, 2] = np.nan
     lower, upper = Responses(trials).paper_ceiling()
     np.testing.assert_allclose(lower, [*2 * [share / np.sqrt(share + (1 - share) / 3)], np.nan], atol=0.01)
@@ -69,8 +79,8 @@ def test_the_simulator_matches_the_papers_noise(simulated):
 
 def test_the_simulator_is_frozen():
     recording = simulate(50, 3, seed=0)
-    assert recording.images.std() == pytest.approx(FROZEN_SD, rel=1e-4)
-    np.testing.assert_allclose(recording.true_rate[7], FROZEN_RATES, rtol=1e-3)
+    assert recording.images.std() == pytest.approx(24.29614, rel=1e-4)
+    np.testing.assert_allclose(recording.true_rate[7], [0.526319, 1.045258, 0.434125], rtol=1e-3)
 
 
 def test_the_t_test_pairs_by_neuron_id():
@@ -98,10 +108,20 @@ def planted(means, validation=None):
         r = ability + rng.normal(0, 0.02, 100)
         r += mean - r.mean()
         fit = {"model": model, "variant": "pretrained", "seed": np.nan, "size": 40, "layer": layer}
-        values = {"r": r, "r_validation": (validation or {}).get(layer, r), "feve": r, "ccnorm": r, "r_single_trial": r}
-        tables.append(pd.DataFrame({**fit, "neuron": range(100), **values, "status": "ok", "receptive_field": 1}))
+        values = {
+            "r": r,
+            "r_validation": (validation or {}).get(layer, r),
+            "feve": r,
+            "ccnorm": r,
+            "r_single_trial": r,
+        }
+        tables.append(
+            pd.DataFrame({**fit, "neuron": range(100), **values, "status": "ok", "receptive_field": 1})
+        )
     flags = {"scored": True, "validated": True, "n_test": 1450, "r_ceiling": 0.8}
-    return Scores(tables, pd.DataFrame({"neuron": range(100), **flags, "ceiling_lower": 0.39, "ceiling_upper": 0.7}))
+    return Scores(
+        tables, pd.DataFrame({"neuron": range(100), **flags, "ceiling_lower": 0.39, "ceiling_upper": 0.7})
+    )
 
 
 def test_the_best_layer_is_chosen_on_validation():
@@ -129,7 +149,9 @@ def test_verdicts_follow_the_rules():
     )
 
     def verdicts(is_cadena):
-        return judge_claims(read_yaml(PUBLISHED), Evidence(scores, None), is_cadena, ["exact solver"]).set_index("claim")
+        return judge_claims(
+            read_yaml(PUBLISHED), Evidence(scores, None), is_cadena, ["exact solver"]
+        ).set_index("claim")
 
     expected = {
         "VGG-19's best layer": "holds",  # ours is pool2, but conv3_1 is not significantly below it

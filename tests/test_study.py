@@ -45,7 +45,11 @@ def test_differing_counts_are_named(lab):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("models: [pixels]", "must name its study"), ("study: a\nstudy: b", 'line 2: "study" is set twice'), ("study: [a", "not valid YAML")],
+    [
+        ("models: [pixels]", "must name its study"),
+        ("study: a\nstudy: b", 'line 2: "study" is set twice'),
+        ("study: [a", "not valid YAML"),
+    ],
 )
 def test_a_malformed_file_is_named(workdir, text, message):
     Path("study.yaml").write_text(text)
@@ -62,7 +66,12 @@ def test_a_study_stands_alone_unless_it_extends_the_paper(workdir):
 
 def test_overrides_alone_overlay_the_paper():
     study = load_study([], {"study": "again", "readout": {"penalty": "0.05"}, "dataset": {"crop": None}})
-    assert (study.readout.penalty, study.seeds, study.dataset.name, study.dataset.crop) == (0.05, 10, "cadena2019", None)
+    assert (study.readout.penalty, study.seeds, study.dataset.name, study.dataset.crop) == (
+        0.05,
+        10,
+        "cadena2019",
+        None,
+    )
 
 
 def test_paths_are_relative_to_the_study_file(workdir, monkeypatch):
@@ -82,6 +91,8 @@ def test_the_papers_study_holds_every_fit(workdir):
     assert without.count(("alexnet_modified", "single_relu")) == 100
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "resources/studies").glob("*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "resources/studies").glob("*.yaml")), ids=lambda path: path.stem
+)
 def test_bundled_studies_are_valid(path, workdir):
     assert load_study([path]).study == path.stem

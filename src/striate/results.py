@@ -56,7 +56,13 @@ class Results:
         ).assign_coords(neuron=neurons)
 
     def load(
-        self, model: str, layer: str | None = None, *, variant: str | None = None, size: int | None = None, seed: int = 0
+        self,
+        model: str,
+        layer: str | None = None,
+        *,
+        variant: str | None = None,
+        size: int | None = None,
+        seed: int = 0,
     ) -> "FittedModel":
         """A fitted layer. Whatever is left out is chosen on the validation images."""
         models = self.table("layers").model.unique().tolist()
@@ -70,7 +76,9 @@ class Results:
             if key and run.holds(key) and (run.source.seed or 0) == seed:
                 fit = open_store(run.fit_path(self.folder, key.layer))
                 if fit.responses_sha256 != self.recording.responses_sha256:
-                    raise StriateError(f"The recording has changed since {model} was fitted. Run the study again.")
+                    raise StriateError(
+                        f"The recording has changed since {model} was fitted. Run the study again."
+                    )
                 return FittedModel(self, run, fit)
         raise StriateError(f'The study has no fit with {selection} and seed={seed}. See table("layers").')
 
@@ -88,7 +96,9 @@ class FittedModel:
         """(neuron, feature). Features are the layer's raw activations, flattened."""
         fit = self.fit
         shape = fit.sizes["neuron"], int(np.prod(fit.attrs["layer"]["shape"]))
-        return sparse.csr_array((fit.weight.values, fit.feature.values, np.r_[0, fit.n_weights.values.cumsum()]), shape)
+        return sparse.csr_array(
+            (fit.weight.values, fit.feature.values, np.r_[0, fit.n_weights.values.cumsum()]), shape
+        )
 
     def predict_from_features(self, features: ArrayLike) -> xr.DataArray:
         """For a precomputed model: `features` is (image, ...), laid out as the layer is."""
@@ -115,7 +125,9 @@ class FittedModel:
             source = source.model_copy(update={"weights": self.study.folder.parents[1] / source.weights})
         for path, expected in zip(source.files, self.fit.files_sha256, strict=True):
             if not path.exists() or content_digest(path) != expected:
-                raise StriateError(f"{path} is missing, or has changed since the fit. Restore it, or run the study again.")
+                raise StriateError(
+                    f"{path} is missing, or has changed since the fit. Restore it, or run the study again."
+                )
         stimuli = store_attributes(self.study.folder / "stimuli" / f"{source.stimuli}.zarr")
         if stimuli.get("sha256") != self.fit.stimuli_sha256:
             raise StriateError("The stimuli have changed since the fit. Run the study again.")
@@ -123,12 +135,19 @@ class FittedModel:
         pixels, names = self._resized(images, Framing(**stimuli["framing"]))
         pixels = (pixels - stimuli["mean"]) / stimuli["sd"]
         where, layers = torch_device(device), [Layer(**self.fit.attrs["layer"])]
-        extractor = build_extractor(source, layers, pixels.shape[1:3], where, (stimuli["mean"], stimuli["sd"]))
+        extractor = build_extractor(
+            source, layers, pixels.shape[1:3], where, (stimuli["mean"], stimuli["sd"])
+        )
         with full_precision():
-            parts = [self.predict_from_features(values.cpu()) for _, _, values in run_model(extractor, pixels, where)]
+            parts = [
+                self.predict_from_features(values.cpu())
+                for _, _, values in run_model(extractor, pixels, where)
+            ]
         return xr.concat(parts, "stimulus").assign_coords({} if names is None else {"stimulus": names})
 
-    def _resized(self, given: ArrayLike | str | Path, framing: Framing) -> tuple[np.ndarray, np.ndarray | None]:
+    def _resized(
+        self, given: ArrayLike | str | Path, framing: Framing
+    ) -> tuple[np.ndarray, np.ndarray | None]:
         from striate.recordings.images import open_stimuli
         from striate.stimuli.preprocess import crop_and_resize
         from striate.study.dataset import DataFile
@@ -141,7 +160,9 @@ class FittedModel:
         else:
             images, gain = np.asarray(given), 1
         if images.shape[1:3] != tuple(recording.image_shape[:2]) or images.shape[3:] not in ((), (3,)):
-            raise StriateError(f"The images have shape {images.shape}; the study's were (image, *{recording.image_shape}).")
+            raise StriateError(
+                f"The images have shape {images.shape}; the study's were (image, *{recording.image_shape})."
+            )
         pixels = gain * crop_and_resize(images, framing, self.run.source.size, self.run.source.colour)
         if not np.isfinite(pixels).all():
             raise StriateError("The images hold NaN or infinite pixels.")

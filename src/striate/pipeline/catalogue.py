@@ -21,7 +21,9 @@ DEFAULT_SIZE = 40
 def _ask(module: str, function: str, files: list[Path], *arguments: Any) -> dict[str, Any]:
     """Call a function of `striate.features` whose import is slow, unless its answer is remembered."""
     key = digest(function, repr(arguments), fingerprint("features"), versions())
-    return remembered(key, files, lambda: getattr(import_module(f"striate.features.{module}"), function)(*arguments))
+    return remembered(
+        key, files, lambda: getattr(import_module(f"striate.features.{module}"), function)(*arguments)
+    )
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,9 @@ class Layers:
         names = [layer.name for layer in self.every]
         for name in model.layers or ():
             if uses := [other for other in names if other.startswith(f"{name}@")]:
-                raise StriateError(f'{model.name} runs "{name}" more than once. Choose from {listing(uses, 10)}.')
+                raise StriateError(
+                    f'{model.name} runs "{name}" more than once. Choose from {listing(uses, 10)}.'
+                )
             if name not in names:
                 raise StriateError(f'{model.name} has no layer "{name}". {suggestion(name, names)}')
         return [layer for layer in self.every if layer.name in (model.layers or self.defaults)]
@@ -94,11 +98,19 @@ class Entry:
         if source.features:
             found = _ask("precomputed", "describe", self.files, source.features, self.n_images)
         elif source.is_foreign:
-            bare = source.model_copy(update={"variant": "random", "seed": 0, "weights": None, "normalise": None})
+            bare = source.model_copy(
+                update={"variant": "random", "seed": 0, "weights": None, "normalise": None}
+            )
             found = _ask("foreign", "describe", self.files, bare, shape)
         else:
             if source.name == "pixels":
-                every = [Layer(name="pixels", shape=(*shape, 3 if source.colour and colour_images else 1), receptive_field=1)]
+                every = [
+                    Layer(
+                        name="pixels",
+                        shape=(*shape, 3 if source.colour and colour_images else 1),
+                        receptive_field=1,
+                    )
+                ]
             elif source.name == "gabor":
                 every = gabor_layers(source.variant, self.model.grid, shape)
             else:
@@ -107,4 +119,6 @@ class Entry:
         code = (*self.files, *map(Path, found["files"])) if source.factory else ()
         every = [Layer(**layer) for layer in found["layers"]]
         defaults = found.get("defaults") or [layer.name for layer in every]
-        return Layers(every, defaults, code, found.get("has_weights", False), found.get("ignores_seed", False))
+        return Layers(
+            every, defaults, code, found.get("has_weights", False), found.get("ignores_seed", False)
+        )

@@ -24,7 +24,14 @@ PUBLISHED = WORKFLOW_ROOT / "resources/published/miao_tong_2024.yaml"
 # A block of layers is extracted and fitted together. This bounds its disk (2 bytes a value) and memory.
 BLOCK_VALUES, BLOCK_FEATURES = 2 * 10**9, 10**6
 
-FIT_CODE = ("features", "readouts", "recordings/trials.py", "recordings/arrays.py", "compute.py", "pipeline/jobs/fits.py")
+FIT_CODE = (
+    "features",
+    "readouts",
+    "recordings/trials.py",
+    "recordings/arrays.py",
+    "compute.py",
+    "pipeline/jobs/fits.py",
+)
 _TABLE_CODE = ("inference", "tables.py")
 CODE = {
     "import_recording": ("recordings", "pipeline/jobs/data.py"),
@@ -122,13 +129,17 @@ class Plan:
         """The disk that results take once the study has finished."""
         kept = ["import_recording", "preprocess"] + ["fit"] * self.study.keep_activations
         each_fit = self.data.n_neurons * (1.5 * self.data.n_images + 4000) / 1e6
-        return self.n_fits * each_fit + sum(job.needs.disk_mb for job in self.jobs.values() if job.rule in kept)
+        return self.n_fits * each_fit + sum(
+            job.needs.disk_mb for job in self.jobs.values() if job.rule in kept
+        )
 
     def refuse_if_too_large(self) -> None:
         for job in sorted(self.pending(), key=lambda job: -job.needs.mem_mb):
             needs.refuse_beyond_limits(self.study, f"The job {job.name}", job.needs, self.local)
         if self.study.keep_activations and not any(job.receipt.exists() for job in self.jobs.values()):
-            needs.refuse_beyond_limits(self.study, "Keeping every activation", Needs(0, round(self.kept_mb())), False)
+            needs.refuse_beyond_limits(
+                self.study, "Keeping every activation", Needs(0, round(self.kept_mb())), False
+            )
 
     def _plan_recording(self) -> Job:
         dataset = self.study.dataset.model_copy(update={"crop": None, "centre": None, "url": None})

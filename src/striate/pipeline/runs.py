@@ -71,7 +71,9 @@ class Roster:
         model = entry.model
         if model.features or model.name in ("pixels", "gabor"):
             for control in model.controls:
-                self._omit(entry, control, "not applicable: striate has no weights of this model to randomise.")
+                self._omit(
+                    entry, control, "not applicable: striate has no weights of this model to randomise."
+                )
             for variant in ["precomputed"] if model.features else model.variants:
                 yield entry.source(variant, size)
             return
@@ -81,7 +83,9 @@ class Roster:
                 yield entry.source("pretrained", size, weights=weights)
         for control in sorted({*model.controls, *(["random"] if model.weights == "random" else [])}):
             if control == "single_relu" and not entry.is_built_in:
-                self._omit(entry, control, "not applicable: only the paper's networks have a single-ReLU twin.")
+                self._omit(
+                    entry, control, "not applicable: only the paper's networks have a single-ReLU twin."
+                )
                 continue
             for seed in range(self.study.seeds):
                 yield entry.source(control, size, seed=seed, init=model.init)
@@ -101,12 +105,16 @@ class Roster:
         if entry.is_built_in and self.study.imagenet:
             recipe = recipe_for(model.name, self.study.imagenet)
             # Named by its recipe alone, so that no edit to striate throws away days of training.
-            path = self.results / "networks" / f"{model.name}-{digest(recipe.model_dump())[:8]}" / "weights.pt"
+            path = (
+                self.results / "networks" / f"{model.name}-{digest(recipe.model_dump())[:8]}" / "weights.pt"
+            )
             self.training[path] = recipe
             return path
         if not model.factory:
             train = "Set `imagenet: PATH` to train it, or give" if entry.is_built_in else "Give"
-            self._omit(entry, "pretrained", f"not run: its weights were never published. {train} it `weights: PATH`.")
+            self._omit(
+                entry, "pretrained", f"not run: its weights were never published. {train} it `weights: PATH`."
+            )
         return None
 
     def _add(self, entry: Entry, source: Source, shape: tuple[int, int]) -> None:

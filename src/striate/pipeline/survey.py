@@ -31,7 +31,13 @@ def survey(dataset: Dataset) -> Survey:
         recording = load_own(dataset)
         repeats, images, neurons = recording.trials.shape
         shape = recording.images.shape[1:]
-        return Survey(n_images=images, n_neurons=neurons, n_repeats=repeats, image_shape=shape, white=recording.notes["white"]).model_dump()
+        return Survey(
+            n_images=images,
+            n_neurons=neurons,
+            n_repeats=repeats,
+            image_shape=shape,
+            white=recording.notes["white"],
+        ).model_dump()
 
     key = digest(dataset.model_dump(), fingerprint("recordings", "pipeline/survey.py"))
     return Survey(**remembered(key, dataset.files, look))

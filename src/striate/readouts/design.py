@@ -1,6 +1,6 @@
 """A layer's features, standardised on the training stimuli and laid out for the solver."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Self

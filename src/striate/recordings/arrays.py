@@ -50,7 +50,9 @@ class Array:
             if self.axes is None and len(layout) == len(self.shape):
                 return replace(self, axes=layout)
             if self.axes and sorted(layout) == sorted(self.axes):
-                return replace(self, order=tuple(self.order[self.axes.index(axis)] for axis in layout), axes=layout)
+                return replace(
+                    self, order=tuple(self.order[self.axes.index(axis)] for axis in layout), axes=layout
+                )
         expected = " or ".join(f"({', '.join(layout)})" for layout in layouts)
         if self.axes is None:
             raise StriateError(f"{self.path} has shape {self.shape}, but must be {expected}.")
@@ -70,7 +72,9 @@ def open_arrays(path: Path) -> dict[str, Array]:
     """Every array in a file, by name."""
     suffix = path.suffix.lower()
     if suffix not in ARRAY_SUFFIXES:
-        raise StriateError(f"{path} is not a kind of file that striate reads here: {', '.join(ARRAY_SUFFIXES)}.")
+        raise StriateError(
+            f"{path} is not a kind of file that striate reads here: {', '.join(ARRAY_SUFFIXES)}."
+        )
     with reading(path, "an array file"):
         if suffix in (".nc", ".zarr"):
             return _labelled(path)
@@ -83,7 +87,9 @@ def open_arrays(path: Path) -> dict[str, Array]:
         else:
             found, backwards = _hdf5_or_matlab(path)
     step = -1 if backwards else 1
-    return {name: Array(path, data, tuple(range(data.ndim))[::step]) for name, data in found.items() if data.ndim}
+    return {
+        name: Array(path, data, tuple(range(data.ndim))[::step]) for name, data in found.items() if data.ndim
+    }
 
 
 def read_array(file: DataFile, usual: Sequence[str]) -> Array:
@@ -97,7 +103,9 @@ def with_axes(array: Array, file: DataFile) -> Array:
     if len(file.axes) != len(array.shape):
         raise StriateError(f'{file.path} has shape {array.shape}, but "axes" names {len(file.axes)}.')
     renamed = dict(zip(array.axes or file.axes, file.axes, strict=True))
-    return replace(array, axes=tuple(file.axes), labels={renamed[axis]: v for axis, v in array.labels.items()})
+    return replace(
+        array, axes=tuple(file.axes), labels={renamed[axis]: v for axis, v in array.labels.items()}
+    )
 
 
 def _hdf5_or_matlab(path: Path) -> tuple[dict[str, Any], bool]:
@@ -134,6 +142,11 @@ def _labelled(path: Path) -> dict[str, Array]:
             for dim in variable.dims
         }
         labels = {axis: variable[dim].values for dim, axis in axes.items() if dim in variable.coords}
-        labels = {axis: values.astype(str) if values.dtype.kind == "S" else values for axis, values in labels.items()}
-        arrays[str(name)] = Array(path, variable.variable, tuple(range(variable.ndim)), tuple(axes.values()), labels)
+        labels = {
+            axis: values.astype(str) if values.dtype.kind == "S" else values
+            for axis, values in labels.items()
+        }
+        arrays[str(name)] = Array(
+            path, variable.variable, tuple(range(variable.ndim)), tuple(axes.values()), labels
+        )
     return arrays

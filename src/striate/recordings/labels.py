@@ -44,7 +44,7 @@ def read_labels(file: DataFile, things: Names) -> tuple[Names, dict[str, np.ndar
         if not columns:
             raise StriateError(
                 f"{file.path} has none of the columns {listing(roles)}; it has {listing(unused)}. "
-                f"Say what they are, as in {{path: ..., columns: {{{roles[0]}: NAME}}}}, or list them under \"ignore\"."
+                f'Say what they are, as in {{path: ..., columns: {{{roles[0]}: NAME}}}}, or list them under "ignore".'
             )
     return things, {label: _values(sheet, label, found)[order] for label, found in columns.items()}
 

@@ -51,7 +51,9 @@ class Names:
             known, names, how = self._with_bare_names(), self.names, "by name"
         found = np.array([_look_up(name, known) for name in keys], int)
         if (found < 0).any():
-            raise StriateError(f"{table} names {listing(distinct[found < 0])}, but {self.source} has no such {self.kind}.")
+            raise StriateError(
+                f"{table} names {listing(distinct[found < 0])}, but {self.source} has no such {self.kind}."
+            )
         if len(absent := np.setdiff1d(np.arange(self.count), found)):
             raise StriateError(
                 f"{table} names {self.count - len(absent):,} {self.kind}s but {self.source} has {self.count:,}; "
@@ -61,7 +63,9 @@ class Names:
             # Two folders' a.png must not become repeats of one image.
             spellings = pd.Series(keys).groupby(found).unique()
             for variants in spellings[spellings.map(lambda each: sum("/" in name for name in each) > 1)]:
-                raise StriateError(f"{table}: {listing(variants)} would be the same {self.kind} of {self.source}.")
+                raise StriateError(
+                    f"{table}: {listing(variants)} would be the same {self.kind} of {self.source}."
+                )
         return found[codes], how
 
     def _with_bare_names(self) -> dict[str, int]:

@@ -33,7 +33,9 @@ def load_own(dataset: Dataset) -> Recording:
         assert file
         assert dataset.window
         if dataset.onsets is None and file.path.suffix.lower() != ".nwb":
-            raise StriateError('Spike times in a table need "onsets": a table of each presentation\'s image and time.')
+            raise StriateError(
+                'Spike times in a table need "onsets": a table of each presentation\'s image and time.'
+            )
         spikes = read_spikes(file)
         neurons, by_neuron = labelled(spikes.neurons, spikes.by_neuron)
         found = count_spikes(spikes, dataset.onsets or file, dataset.window, images, by_neuron.get("session"))
@@ -44,5 +46,13 @@ def load_own(dataset: Dataset) -> Recording:
         by_stimulus = {"stimulus_name": images.names} | by_stimulus
     if neurons.names is not None:
         by_neuron["neuron"] = neurons.names
-    notes = {"title": file.path.name, "degrees": dataset.degrees, "white": stimuli.white, "background": dataset.background, "matched": found.matched}
-    return Recording(stimuli.images, found.trials, str(dataset.stimuli.path), by_stimulus, by_neuron, notes=notes)
+    notes = {
+        "title": file.path.name,
+        "degrees": dataset.degrees,
+        "white": stimuli.white,
+        "background": dataset.background,
+        "matched": found.matched,
+    }
+    return Recording(
+        stimuli.images, found.trials, str(dataset.stimuli.path), by_stimulus, by_neuron, notes=notes
+    )

@@ -61,7 +61,11 @@ def _read_onsets(file: DataFile) -> Sheet:
 
 
 def count_spikes(
-    spikes: SpikeTrains, file: DataFile, window: tuple[float, float], images: Names, sessions: np.ndarray | None
+    spikes: SpikeTrains,
+    file: DataFile,
+    window: tuple[float, float],
+    images: Names,
+    sessions: np.ndarray | None,
 ) -> Responses:
     """Count from onset + start, inclusive, to onset + end. `sessions` are the neurons'."""
     sheet = _read_onsets(file)
@@ -71,7 +75,10 @@ def count_spikes(
     shown_in = sheet.text(column).map(key).to_numpy() if column else np.full(len(sheet), "")
     for bad, problem in (
         (~np.isfinite(onsets), "has no onset"),
-        (pd.DataFrame({"session": shown_in, "onset": onsets}).duplicated().to_numpy(), "doubles an earlier onset"),
+        (
+            pd.DataFrame({"session": shown_in, "onset": onsets}).duplicated().to_numpy(),
+            "doubles an earlier onset",
+        ),
     ):
         if bad.any():
             raise StriateError(f"{file.path}, line {sheet.cells.index[bad.argmax()]}, {problem}.")
@@ -92,18 +99,24 @@ def count_spikes(
     return Responses(trials, spikes.neurons, how, spikes.by_neuron)
 
 
-def _sessions_of_neurons(spikes: SpikeTrains, sessions: np.ndarray | None, shown_in: np.ndarray, path: Path) -> list[str]:
+def _sessions_of_neurons(
+    spikes: SpikeTrains, sessions: np.ndarray | None, shown_in: np.ndarray, path: Path
+) -> list[str]:
     """Each session has a clock of its own, so a neuron is counted only at its own session's onsets."""
     shown = set(shown_in)
     if sessions is None:
         if len(shown) > 1:
-            raise StriateError(f'{path} has several sessions. Give each neuron\'s session in "spikes" or "neuron_info".')
+            raise StriateError(
+                f'{path} has several sessions. Give each neuron\'s session in "spikes" or "neuron_info".'
+            )
         return [shown_in[0]] * spikes.neurons.count
     held = [key(session) for session in sessions]
     if shown == {""} and len(set(held)) == 1:
         return [""] * len(held)
     if missing := sorted(set(held) - shown):
-        raise StriateError(f'{path} has no onsets for session "{missing[0]}". It needs a session column with that name.')
+        raise StriateError(
+            f'{path} has no onsets for session "{missing[0]}". It needs a session column with that name.'
+        )
     return held
 
 

@@ -30,7 +30,9 @@ def feature_places(fit: xr.Dataset, crop: tuple[int, int]) -> np.ndarray | None:
     return shares * extent - (extent - crop) / 2
 
 
-def plot_neurons(scores: Scores, key: Key, fit: xr.Dataset, recording: xr.Dataset, crop: tuple[int, int]) -> Drawing:
+def plot_neurons(
+    scores: Scores, key: Key, fit: xr.Dataset, recording: xr.Dataset, crop: tuple[int, int]
+) -> Drawing:
     ranked = scores.of(key, "r_validation").sort_values(ascending=False).index
     shown = ranked[np.unique((np.array(_RANKS) * len(ranked)).astype(int))]
     test = np.flatnonzero(recording.split == "test")
@@ -46,7 +48,11 @@ def plot_neurons(scores: Scores, key: Key, fit: xr.Dataset, recording: xr.Datase
             style.placeholder(above, title, "Not applicable: no spatial layout.")
         else:
             own = fit.isel(nonzero=owner == column)
-            mass = pd.Series(np.abs(own.standardised_weight.values)).groupby(list(places[own.feature.values].T)).sum()
+            mass = (
+                pd.Series(np.abs(own.standardised_weight.values))
+                .groupby(list(places[own.feature.values].T))
+                .sum()
+            )
             y, x = (mass.index.get_level_values(level) for level in (0, 1))
             above.scatter(x, y, 70 * mass / mass.max(), COLOURS[0], alpha=0.6, linewidths=0)
             above.set(xlim=(0, crop[1]), ylim=(crop[0], 0), aspect=1, title=title, xlabel="x (px)")

@@ -7,7 +7,6 @@ import xarray as xr
 from striate.recordings.trials import FEWEST_REPEATED
 from striate.scoring.metrics import Responses, varies
 
-
 FLAGS = {
     "unmeasured": "having no trials on training images",
     "silent": "a response that never varies on training images",

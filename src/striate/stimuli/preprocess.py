@@ -44,5 +44,10 @@ def preprocess(images: Images, framing: Framing, size: int, colour: bool) -> xr.
     pixels -= mean
     sd = np.sqrt(np.einsum("ijkl,ijkl->", pixels, pixels, dtype=np.float64) / pixels.size).item()
     pixels /= sd
-    attributes = {"framing": framing.model_dump(), "mean": mean, "sd": sd, "sha256": digest(hashlib.sha256(pixels.data).hexdigest(), mean, sd)}
+    attributes = {
+        "framing": framing.model_dump(),
+        "mean": mean,
+        "sd": sd,
+        "sha256": digest(hashlib.sha256(pixels.data).hexdigest(), mean, sd),
+    }
     return xr.Dataset({"images": (("stimulus", "y", "x", "channel"), pixels)}, attrs=attributes)

@@ -129,7 +129,9 @@ class Model(Section):
         if self.name != "gabor":
             self.refuse({"variants", "grid"}, "applies only to gabor")
         if self.name in ("pixels", "gabor"):
-            self.refuse({"layers", "weights", "init", "normalise", "input_size"}, f"does not apply to {self.name}")
+            self.refuse(
+                {"layers", "weights", "init", "normalise", "input_size"}, f"does not apply to {self.name}"
+            )
         return self
 
 

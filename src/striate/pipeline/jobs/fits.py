@@ -29,7 +29,9 @@ class LayerWork:
     def origin(self) -> dict:
         """What the activations are made from."""
         source = self.run.source
-        settings = source.model_dump(mode="json", exclude={"weights": True, "code": True, "features": {"path"}})
+        settings = source.model_dump(
+            mode="json", exclude={"weights": True, "code": True, "features": {"path"}}
+        )
         if source.features:
             shown = digest(open_store(self.recording).get("stimulus_name", np.array([])).data.tolist())
         return {

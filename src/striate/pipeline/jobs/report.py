@@ -8,10 +8,10 @@ from striate.errors import StriateError
 from striate.pipeline.jobs import Context
 from striate.pipeline.provenance import versions
 from striate.pipeline.runs import Run
-from striate.stimuli.geometry import crop_shape
 from striate.report import bars, curves, examples, neurons, style, sweeps
 from striate.report.architectures import architecture_table
 from striate.report.page import render
+from striate.stimuli.geometry import crop_shape
 from striate.storage import open_store, store_attributes, write_text
 from striate.study.dataset import Framing
 from striate.study.schema import Figure
