@@ -77,6 +77,34 @@ class Design:
         """Some features of some held-out stimuli, as (feature, stimulus) on the training scale."""
         return (self.held_out[features, stimuli] - self.mean[features, None]) / self.scale[features, None]
 
+    def project(self, features: np.ndarray, weights: np.ndarray, stimuli: int | None = None) -> np.ndarray:
+        """`weights @ standardised(features)` for the first so many held-out stimuli, without the copy."""
+        narrow = self.held_out.dtype == np.float16
+        values = self.held_out.view(np.uint16) if narrow else self.held_out
+        out = np.zeros(values.shape[1] if stimuli is None else stimuli)
+        _accumulate(
+            values, _FLOAT16 if narrow else None, features, weights / self.scale[features], self.mean, out
+        )
+        return out
+
+
+@njit(cache=True, nogil=True)
+def _accumulate(
+    values: np.ndarray,
+    table: np.ndarray | None,
+    features: np.ndarray,
+    weights: np.ndarray,
+    mean: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for j, feature in enumerate(features):
+        row, weight, middle = values[feature], weights[j], mean[feature]
+        for i in range(len(out)):
+            if table is None:
+                out[i] += weight * (row[i] - middle)
+            else:
+                out[i] += weight * (table[row[i]] - middle)
+
 
 @njit(cache=True, nogil=True)
 def _look_up(bits: np.ndarray, rows: np.ndarray, table: np.ndarray) -> np.ndarray:

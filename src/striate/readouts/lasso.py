@@ -17,13 +17,13 @@ from striate.compute import full_precision, worker_pool
 from striate.progress import progress
 from striate.readouts.design import Design
 from striate.readouts.losses import POISSON_ELU, Targets, evaluate
-from striate.readouts.newton import solve_working_set
+from striate.readouts.newton import Objective, solve_working_set
 from striate.readouts.solution import NeuronFit, Solution
 
 # Below the promised 2%, to leave room for float32 rounding in the gradient.
 TOLERANCE = 0.015
 MAX_ROUNDS = 50
-MIN_CANDIDATES = 60
+MIN_CANDIDATES = 100
 _GRADIENT_ELEMENTS = 2**25
 
 PATH_START, PATH_RATIO, PATH_STEPS = 0.2, 0.7, 20
@@ -54,7 +54,7 @@ def solve_lasso(
     with worker_pool() as pool, progress("neurons fitted", total=count) as counter:
         while pending := [neuron for neuron in neurons if not neuron.finished]:
             counter.update(count - len(pending) - counter.n)
-            slopes = np.stack([neuron.slope for neuron in pending])
+            slopes = np.stack([neuron.at.slope for neuron in pending])
             wanted = max(len(neuron.fit.features) + neuron.room for neuron in pending)
             sizes, candidates = _steepest(features, torch.from_numpy(slopes).to(device), wanted)
             list(pool.map(_Neuron.advance, pending, candidates, sizes))
@@ -90,15 +90,14 @@ class _Neuron:
 
     def __init__(self, design: Design, train: Targets, index: int, loss: int, penalty: float) -> None:
         self.design, self.loss = design, loss
-        self.response, self.share = train.response[index], train.share[index]
-        self.fit = NeuronFit.constant(self.response, self.share, loss)
+        response, share = train.response[index], train.share[index]
+        self.fit = NeuronFit.constant(response, share, loss)
         self.finished = self.fit.status != "ok" or len(design.train) == 0
         self.rounds = 0
         self.violation = 0.0  # among the features last solved for
         if self.fit.status == "ok":
             self.fit.penalty = float(penalty)
-            drive = np.full(len(self.response), self.fit.intercept)
-            self.slope = evaluate(drive, self.response, self.share, loss)[1]
+            self.at = Objective(response, share, loss, np.full(len(response), self.fit.intercept))
 
     @property
     def room(self) -> int:
@@ -125,11 +124,10 @@ class _Neuron:
         features = np.concatenate([self.fit.features, candidates])
         start = np.concatenate([self.fit.weights, np.zeros(len(candidates))])
         # Early working sets are soon replaced, so solving them closely would be wasted.
-        tolerance = max(TOLERANCE * penalty / 3, 0.03 * violation)
-        weights, self.fit.intercept, self.slope, self.violation = solve_working_set(
-            self.design.train, features, start, self.fit.intercept,
-            self.response, self.share, self.loss, penalty, tolerance,
-        )  # fmt: skip
+        tolerance = max(0.6 * TOLERANCE * penalty, 0.1 * violation)
+        weights, self.fit.intercept, self.at, self.violation = solve_working_set(
+            self.design.train, features, start, self.fit.intercept, self.at, penalty, violation, tolerance
+        )
         self.fit.features, self.fit.weights = features[weights != 0], weights[weights != 0]
 
     def lower_penalty(self) -> bool:
@@ -154,7 +152,7 @@ class _PathNeuron(_Neuron):
         self.best = self.fit
 
     def validation_loss(self) -> float:
-        drive = self.fit.drive(self.design, slice(len(self.validation[0])))
+        drive = self.fit.drive(self.design, len(self.validation[0]))
         return evaluate(drive, *self.validation, self.loss)[0]
 
     def lower_penalty(self) -> bool:

@@ -29,9 +29,9 @@ class NeuronFit:
         status = "ok" if np.ptp(observed) > 0 else "silent"
         return cls(np.empty(0, np.int64), np.empty(0), drive_for(response @ share, loss), np.nan, status)
 
-    def drive(self, design: Design, stimuli: slice = slice(None)) -> np.ndarray:
-        """w.x + b on held-out stimuli."""
-        return self.intercept + self.weights @ design.standardised(self.features, stimuli)
+    def drive(self, design: Design, stimuli: int | None = None) -> np.ndarray:
+        """w.x + b on the first so many held-out stimuli, or on all."""
+        return self.intercept + design.project(self.features, self.weights, stimuli)
 
 
 @dataclass(frozen=True)
