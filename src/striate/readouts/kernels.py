@@ -128,12 +128,14 @@ def descend(
     intercept_change = -slope.astype(np.float64).sum() / total
     slope = slope + np.float32(intercept_change) * curvature
     weights, centre, diagonal = start.copy(), np.zeros(len(start), np.float32), np.zeros(len(start))
+    np.random.seed(most_sweeps)  # noqa: NPY002 (this is numba's generator, one for each thread)
     for sweep in range(1, most_sweeps + 1):
         worst = 0.0
-        for j, feature in enumerate(features):
+        # A fixed order crawls when all features share a component, as those of untrained layers do.
+        for j in np.random.permutation(len(features)):  # noqa: NPY002
             if sweep > 1 and weights[j] == 0:
                 continue
-            row, gradient = design[feature], np.float32(0)
+            row, gradient = design[features[j]], np.float32(0)
             for i in range(len(slope)):
                 gradient += row[i] * slope[i]
             if weights[j] == 0 and abs(gradient) <= penalty:

@@ -9,7 +9,7 @@ from striate.readouts.losses import evaluate
 
 _MAX_STEPS = 60
 # A Gram matrix costs about as much as one sweep over the stimuli for every so many features.
-_FEATURES_PER_SWEEP = 5
+_FEATURES_PER_SWEEP = 12
 
 
 @dataclass
@@ -44,7 +44,7 @@ def solve_working_set(
     the intercept, the objective there, and the violation that remains.
     """
     # Sweeps over the stimuli are the cheapest way, until correlated features make them crawl.
-    sweeps_left = 3 + len(features) // _FEATURES_PER_SWEEP
+    sweeps_left = 12 + len(features) // _FEATURES_PER_SWEEP
     gradient, intercept_gradient = np.zeros(len(features)), 0.0
     outdated, fresh = True, False
     for _ in range(_MAX_STEPS):
