@@ -17,8 +17,19 @@ wildcard_constraints:
 
 include: "workflow/rules/download.smk"
 include: "workflow/rules/recordings.smk"
-include: "workflow/rules/training.smk"
-include: "workflow/rules/fits.smk"
+
+
+if plan.study.kind == "movie":
+
+    include: "workflow/rules/movies.smk"
+
+else:
+
+    include: "workflow/rules/stimuli.smk"
+    include: "workflow/rules/training.smk"
+    include: "workflow/rules/fits.smk"
+
+
 include: "workflow/rules/scoring.smk"
 include: "workflow/rules/report.smk"
 

@@ -16,6 +16,7 @@ models:
 
 seeds: 10
 readout: {penalty: 0.03, solver: exact}
+audit: {tuned_penalty: true}
 compare_families: true
 claims: true
 

@@ -38,9 +38,7 @@ def trained_vgg16():
 def features_of(source, layer, images):
     extractor = build_extractor(source, [layer], images.shape[1:3], CPU)
     with torch.no_grad():
-        return np.concatenate(
-            [values.flatten(1).numpy().copy() for _, _, values in run_model(extractor, images, CPU)]
-        )
+        return np.concatenate([values.flatten(1).numpy().copy() for _, _, values in run_model(extractor, images, CPU)])
 
 
 def paper_sized_layer(name):

@@ -33,12 +33,8 @@ def main(study_file, *options):
             activations = max(activations, size_of(results / "activations"))
             blocks = max(blocks, len(list(results.glob("activations/*"))))
             time.sleep(2)
-    print(
-        f"wall time: {(time.perf_counter() - started) / 60:.1f} min; processors busy: {psutil.cpu_percent():.0f}%"
-    )
-    print(
-        f"largest job: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9:.1f} GB of memory"
-    )
+    print(f"wall time: {(time.perf_counter() - started) / 60:.1f} min; processors busy: {psutil.cpu_percent():.0f}%")
+    print(f"largest job: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9:.1f} GB of memory")
     print(f"activations at their peak: {activations / 1e9:.1f} GB; most blocks at once: {blocks}")
     print(f"results kept: {size_of(results) / 1e9:.2f} GB")
     sys.exit(run.returncode)

@@ -37,9 +37,7 @@ def violations(design, train, coef, intercept, penalty):
 def against_adelie(python, design, train, judge, test, n_validation):
     held_out = design.standardised(slice(None), slice(n_validation, None))
     for penalty in (PENALTY, "auto"):
-        seconds, ours = best_of(
-            3 if penalty != "auto" else 1, solve_lasso, design, train, POISSON_EXP, penalty, judge
-        )
+        seconds, ours = best_of(3 if penalty != "auto" else 1, solve_lasso, design, train, POISSON_EXP, penalty, judge)
         coef = ours.coef[:, design.columns].toarray() * design.scale
         intercept = ours.intercept + ours.coef[:, design.columns] @ design.mean
         rows = [("striate", seconds, coef, intercept)]

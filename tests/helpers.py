@@ -6,32 +6,19 @@ import os
 import subprocess
 import sys
 import threading
-from importlib import import_module
 from pathlib import Path
 
 import pandas as pd
 import yaml
 
 from striate.pipeline.freshness import void_outdated
-from striate.pipeline.jobs import Context, perform
-from striate.pipeline.plan import Plan
+from striate.pipeline.jobs import Context
+from striate.pipeline.plan import plan_study as make_plan
+from striate.pipeline.worker import perform
 from striate.study.load import load_study
 
 ROOT = Path(__file__).parents[1]
 OWN_FILES = {"stimuli": "images.npy", "responses": "counts.npy"}
-
-JOBS = {
-    "import_recording": "data.import_recording",
-    "preprocess": "data.preprocess_stimuli",
-    "fit": "fits.fit_block",
-    "describe_neurons": "scores.describe_neurons",
-    "score": "scores.score_model",
-    "compare_families": "families.compare_families",
-    "statistics": "statistics.statistics",
-    "plot": "report.plot",
-    "tabulate": "report.tabulate",
-    "write_report": "report.write_report",
-}
 
 
 def write_study(**settings):
@@ -41,7 +28,7 @@ def write_study(**settings):
 
 
 def plan_study(**settings):
-    return Plan(load_study([write_study(**settings)]))
+    return make_plan(load_study([write_study(**settings)]))
 
 
 def run_study(report=False, **settings):
@@ -50,10 +37,8 @@ def run_study(report=False, **settings):
     void_outdated(plan.jobs)
     for job in plan.pending():
         if report or job.rule not in ("plot", "tabulate", "write_report"):
-            module, function = JOBS[job.rule].split(".")
-            work = getattr(import_module(f"striate.pipeline.jobs.{module}"), function)
             context = Context(json.loads(job.settings), activations=plan.results / "activations" / job.name)
-            perform(work, context, job.receipt, job.files, job.after)
+            perform(plan.steps[job.rule].work, context, job.receipt, job.files, job.after)
     return table("scores", plan.study.study)
 
 
@@ -86,9 +71,7 @@ def command(*arguments, succeeds=True, **environment):
 
 def snakemake(*arguments, study="study.yaml", cores=2, **options):
     configfile = ["--configfile", study] if study else []
-    return command(
-        "snakemake", "-s", ROOT / "Snakefile", "--cores", cores, *arguments, *configfile, **options
-    )
+    return command("snakemake", "-s", ROOT / "Snakefile", "--cores", cores, *arguments, *configfile, **options)
 
 
 class FileServer(http.server.ThreadingHTTPServer):

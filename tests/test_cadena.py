@@ -101,9 +101,7 @@ def test_a_download_is_retried(server, tmp_path, no_waiting):
     assert (tmp_path / "c.zip").read_bytes() == server.body
 
 
-@pytest.mark.parametrize(
-    ("fault", "message"), [("cut", "cut off"), ("cut, no length", "cut off"), (404, "404")]
-)
+@pytest.mark.parametrize(("fault", "message"), [("cut", "cut off"), ("cut, no length", "cut off"), (404, "404")])
 def test_a_failed_download_keeps_nothing(fault, message, server, tmp_path, no_waiting):
     server.body, server.faults = zipped(b"x" * 5000), [fault] * 3
     with pytest.raises(StriateError, match=message):
@@ -113,21 +111,14 @@ def test_a_failed_download_keeps_nothing(fault, message, server, tmp_path, no_wa
 
 def test_a_server_that_never_answers_is_given_up_on(tmp_path, monkeypatch, no_waiting):
     monkeypatch.setattr(downloading, "TIMEOUT", 0.05)
-    with (
-        socket.create_server(("127.0.0.1", 0)) as silent,
-        pytest.raises(StriateError, match="stopped answering"),
-    ):
-        downloading.download(
-            f"http://127.0.0.1:{silent.getsockname()[1]}", tmp_path / "c.zip", verify_archive
-        )
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(StriateError, match="stopped answering"):
+        downloading.download(f"http://127.0.0.1:{silent.getsockname()[1]}", tmp_path / "c.zip", verify_archive)
 
 
 def test_an_unreachable_server_stops_the_run_with_advice(workdir):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        write_study(
-            dataset={"name": "cadena2019", "url": f"http://127.0.0.1:{closed.getsockname()[1]}/c.zip"}
-        )
+        write_study(dataset={"name": "cadena2019", "url": f"http://127.0.0.1:{closed.getsockname()[1]}/c.zip"})
         output = snakemake(succeeds=False)
     assert output.count("Could not fetch http://127.0.0.1") == 1
     assert str(workdir / "resources/downloads/cadena2019.zip") in output

@@ -32,9 +32,7 @@ def activations(name, variant="random", layers=None, images=IMAGES, **settings):
     source = Source(name=name, variant=variant, size=40, **settings)
     layers = layers or [layer for layer in network_layers(name, (40, 40)) if layer.n_features]
     with torch.no_grad():
-        found = {
-            key: values.clone() for key, values in build_extractor(source, layers, (40, 40), CPU)(images)
-        }
+        found = {key: values.clone() for key, values in build_extractor(source, layers, (40, 40), CPU)(images)}
     assert [values.shape[1:] for values in found.values()] == [layer.shape for layer in layers]
     return found
 
@@ -60,9 +58,7 @@ def test_an_off_centre_crop_keeps_its_aspect_ratio():
     images = np.random.default_rng(0).uniform(0, 255, (5, 60, 90)).astype(np.float32)
     stimuli = preprocess(images, Framing(crop=(20, 40), centre=(15, 60)), 20, False)
     expected = Image.fromarray(images[2, 5:25, 40:80]).resize((20, 10), Image.Resampling.BICUBIC)
-    np.testing.assert_allclose(
-        stimuli.images[2, ..., 0] * stimuli.sd + stimuli.attrs["mean"], expected, atol=1e-3
-    )
+    np.testing.assert_allclose(stimuli.images[2, ..., 0] * stimuli.sd + stimuli.attrs["mean"], expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("name", ["vgg16", "vgg19"])
@@ -111,9 +107,7 @@ def alexnet():
 def test_a_wrong_checkpoint_is_refused(content, message, tmp_path):
     torch.save(content, tmp_path / "w.pt")
     with pytest.raises(StriateError, match=message):
-        activations(
-            "alexnet", "pretrained", network_layers("alexnet", (40, 40))[:1], weights=tmp_path / "w.pt"
-        )
+        activations("alexnet", "pretrained", network_layers("alexnet", (40, 40))[:1], weights=tmp_path / "w.pt")
 
 
 def test_single_relu_is_the_same_network_with_only_its_last_relu():
@@ -147,9 +141,7 @@ def test_receptive_fields_equal_the_extent_of_the_gradient(name):
         elif isinstance(module, nn.MaxPool2d):  # averaging sends gradient to the pool's whole window
             values = nn.functional.avg_pool2d(values, module.kernel_size, module.stride)
         if not isinstance(module, nn.ReLU):
-            (gradient,) = torch.autograd.grad(
-                values[0, 0, 0, values.shape[3] // 2], pixels, retain_graph=True
-            )
+            (gradient,) = torch.autograd.grad(values[0, 0, 0, values.shape[3] // 2], pixels, retain_graph=True)
             extents.append(int(gradient.sum((0, 1, 2)).count_nonzero()))
     assert extents == [layer.receptive_field for layer in network_layers(name, (40, 40))]
 
@@ -174,9 +166,7 @@ def test_layers_agree_with_the_paper(name, layer, field, side):
 
 def gabor(variant, images=IMAGES, **grid):
     """The finest scale, as (image, row, column, orientation, cell)."""
-    (values,) = activations(
-        "gabor", variant, gabor_layers(variant, GaborGrid(**grid), (40, 40)), images
-    ).values()
+    (values,) = activations("gabor", variant, gabor_layers(variant, GaborGrid(**grid), (40, 40)), images).values()
     assert values.shape[1] == 13_600
     return values[:, -16 * 16 * 40 :].reshape(-1, 16, 16, 8, 5).numpy()
 
@@ -186,9 +176,9 @@ def test_a_gabor_cell_equals_one_built_from_the_definition():
     envelope = np.exp(-(x**2 + y**2) / (2 * (0.562 / 8) ** 2))
     filters = []
     for phase in np.arange(4) * np.pi / 2:
-        wave = (
-            envelope * np.cos(16 * np.pi * (x * np.cos(3 * np.pi / 8) + y * np.sin(3 * np.pi / 8)) - phase)
-        )[envelope >= 0.01]
+        wave = (envelope * np.cos(16 * np.pi * (x * np.cos(3 * np.pi / 8) + y * np.sin(3 * np.pi / 8)) - phase))[
+            envelope >= 0.01
+        ]
         filters.append((wave - wave.mean()) / np.linalg.norm(wave - wave.mean()))
     filters = np.array(filters)
     linear = IMAGES[:, 0].numpy()[:, envelope >= 0.01] @ filters.T

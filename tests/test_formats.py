@@ -33,13 +33,7 @@ def save_folder(images, convert=lambda pixels: Image.fromarray(pixels), suffix="
 
 def long_table(counts):
     labels = {"repeat": [1, 2], "image": NAMES, "neuron": ["c1", "c2", "c10"]}
-    return (
-        xr.DataArray(counts, labels)
-        .to_dataframe("count")
-        .reset_index()
-        .dropna()
-        .sample(frac=1, random_state=0)
-    )
+    return xr.DataArray(counts, labels).to_dataframe("count").reset_index().dropna().sample(frac=1, random_state=0)
 
 
 def wide_table(counts):
@@ -60,10 +54,7 @@ def spike_tables(counts):
     shown = np.nan_to_num(counts[:, order]).reshape(300, 3).astype(int)
     trains = [
         np.concatenate(
-            [
-                t + np.r_[0.02, 0.04 + np.arange(n) * 0.002, 0.1]
-                for t, n in zip(onsets.onset, cell, strict=True)
-            ]
+            [t + np.r_[0.02, 0.04 + np.arange(n) * 0.002, 0.1] for t, n in zip(onsets.onset, cell, strict=True)]
         )
         for cell in shown.T
     ]
@@ -91,9 +82,7 @@ def as_hdf5(images, counts):
 
 def as_labelled(name, write):
     def save(images, counts):
-        trials = xr.DataArray(counts, {"image": NAMES}, ("rep", "image", "cell")).T.isel(
-            image=slice(None, None, -1)
-        )
+        trials = xr.DataArray(counts, {"image": NAMES}, ("rep", "image", "cell")).T.isel(image=slice(None, None, -1))
         write(trials.to_dataset(name="spikes"), name)
         return {"stimuli": save_folder(images), "responses": name}
 
@@ -188,9 +177,7 @@ def test_transparency_needs_a_background(lab):
     save_folder(lab[0], lambda pixels: Image.fromarray(np.dstack([pixels, np.full_like(pixels, 51)])))
     with pytest.raises(StriateError, match=r"img_1.png has transparent pixels"):
         load(stimuli="pictures").images[:1]
-    np.testing.assert_allclose(
-        load(stimuli="pictures", background=0.5).images[:1], 0.2 * lab[0][:1] + 102, rtol=1e-6
-    )
+    np.testing.assert_allclose(load(stimuli="pictures", background=0.5).images[:1], 0.2 * lab[0][:1] + 102, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -238,16 +225,9 @@ def test_spikes_are_counted_in_the_window_of_their_own_session(lab):
     onsets, trains, _ = spike_tables(lab[1])
     late = onsets.assign(onset=onsets.onset + 0.11)
     pd.concat([onsets.assign(session="a"), late.assign(session="b")]).to_csv("onsets.csv", index=False)
-    rows = [
-        {"unit": n, "time": t + 0.11 * (n == 2), "session": "aab"[n]} for n in range(3) for t in trains[n]
-    ]
+    rows = [{"unit": n, "time": t + 0.11 * (n == 2), "session": "aab"[n]} for n in range(3) for t in trains[n]]
     pd.DataFrame(rows).to_csv("spikes.csv", index=False)
-    dataset = {
-        "stimuli": save_folder(lab[0]),
-        "responses": None,
-        "spikes": "spikes.csv",
-        "onsets": "onsets.csv",
-    }
+    dataset = {"stimuli": save_folder(lab[0]), "responses": None, "spikes": "spikes.csv", "onsets": "onsets.csv"}
     np.testing.assert_array_equal(load(**dataset, window=[0.04, 0.1]).trials, np.nan_to_num(lab[1]))
 
     with pytest.raises(StriateError, match="in one unit"):
@@ -261,9 +241,7 @@ def test_families_and_copies_never_straddle_a_split(lab):
     images = lab[0].copy()
     images[100:] = images[:50]
     np.save("images.npy", images)
-    pd.DataFrame({"Image": range(1, 151), "Family": np.arange(150) // 2})[::-1].to_csv(
-        "info.csv", index=False
-    )
+    pd.DataFrame({"Image": range(1, 151), "Family": np.arange(150) // 2})[::-1].to_csv("info.csv", index=False)
     split = describe(load(stimulus_info="info.csv"), None).split.values
     assert (split[:50] == split[100:]).all()
     assert (split[::2] == split[1::2]).all()

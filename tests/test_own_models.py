@@ -97,15 +97,9 @@ def test_only_weights_before_a_tap_must_be_in_the_checkpoint(network):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        (
-            "resnet18",
-            {"relu": ((20, 20, 64), 7), "maxpool": ((10, 10, 64), 11), "layer1.0": ((10, 10, 64), 27)},
-        ),
+        ("resnet18", {"relu": ((20, 20, 64), 7), "maxpool": ((10, 10, 64), 11), "layer1.0": ((10, 10, 64), 27)}),
         ("convnext_atto", {"stem.1": ((10, 10, 40), 4), "stages.0.blocks.0": ((10, 10, 40), 28)}),
-        (
-            "timm/vit_tiny_patch16_224",
-            {"patch_embed": ((14, 14, 192), None), "blocks.0": ((14, 14, 192), None)},
-        ),
+        ("timm/vit_tiny_patch16_224", {"patch_embed": ((14, 14, 192), None), "blocks.0": ((14, 14, 192), None)}),
     ],
 )
 def test_library_networks_get_sensible_taps(name, expected, workdir):
@@ -148,9 +142,7 @@ def test_floats_must_say_what_white_is_before_they_are_normalised(lab):
 def test_precomputed_features_score_as_the_model_that_made_them(lab):
     pixels = lab[0].reshape(150, -1)
     np.savez("features.npz", same=pixels * 1e-7 + 5, noise=np.random.default_rng(0).normal(size=(150, 9)))
-    run_study(
-        report=True, models=[{"name": "pixels", "sizes": [28]}, {"name": "mine", "features": "features.npz"}]
-    )
+    run_study(report=True, models=[{"name": "pixels", "sizes": [28]}, {"name": "mine", "features": "features.npz"}])
     r = table("layers").set_index("layer").r
     assert r["same"] == pytest.approx(r["pixels"], abs=0.002)
     assert r["noise"] < 0.3
@@ -217,9 +209,7 @@ def test_the_readout_looks_where_the_neuron_does(lab):
     run_study()
     fit = striate.open_study("results/s").load("pixels").fit
     first = fit.isel(nonzero=slice(int(fit.n_weights[0])))
-    place = feature_places(fit, (24, 28))[
-        int(first.feature[np.abs(first.standardised_weight.values).argmax()])
-    ]
+    place = feature_places(fit, (24, 28))[int(first.feature[np.abs(first.standardised_weight.values).argmax()])]
     np.testing.assert_allclose(place, (6, 6), atol=2)
 
 
@@ -244,9 +234,7 @@ def test_names_stay_text(lab):
     pd.DataFrame(lab[1][0], columns=names).to_csv("{a} $b;'c.csv", index=False)
     np.savez("f.npz", **{"../../up": lab[0][:, 5], "=1+1": lab[0][:, 13]})
     run_study(
-        report=True,
-        dataset=OWN_FILES | {"responses": "{a} $b;'c.csv"},
-        models=[{"name": "f", "features": "f.npz"}],
+        report=True, dataset=OWN_FILES | {"responses": "{a} $b;'c.csv"}, models=[{"name": "f", "features": "f.npz"}]
     )
     page = Path("results/s/report.html").read_text()
     assert names[0] not in page

@@ -33,11 +33,7 @@ def test_trained_vgg16_predicts_macaque_v1(real_data, vgg16_weights, workdir):
     shutil.copy(vgg16_weights, "resources/downloads/vgg16.tv_in1k.safetensors")
     folder = real_data / "macaque_v1_patterns"
     write_study(
-        dataset={
-            "stimuli": str(folder / "stimuli.npz"),
-            "responses": str(folder / "responses.npy"),
-            "crop": 40,
-        },
+        dataset={"stimuli": str(folder / "stimuli.npz"), "responses": str(folder / "responses.npy"), "crop": 40},
         models=[{"name": "vgg16", "layers": ["conv3_1"], "controls": ["random"]}],
     )
     snakemake("statistics")

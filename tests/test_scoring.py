@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,9 +9,13 @@ from striate.inference.claims import Evidence, judge_claims
 from striate.inference.comparisons import best_layers
 from striate.inference.scores import Key, Scores
 from striate.inference.significance import neuron_tests, paired_t
-from striate.pipeline.plan import PUBLISHED
+from striate.pipeline.image_plan import PUBLISHED
+from striate.readouts.fit import as_fit, split_rows
 from striate.recordings.simulated import simulate
+from striate.recordings.store import describe
+from striate.scoring.bootstrap import Estimate
 from striate.scoring.metrics import Responses
+from striate.scoring.scores import Scorer
 from striate.study.load import read_yaml
 from striate.study.schema import Selection
 
@@ -25,18 +31,14 @@ def test_scores_equal_their_definitions_on_single_trials():
     trials = rng.poisson(rates, (4, 60, 1)).astype(float)
     trials[rng.random(trials.shape) < 0.4] = np.nan
     prediction = rates + rng.normal(size=rates.shape)
-    seen = [
-        (column[np.isfinite(column)], p) for column, p in zip(trials[..., 0].T, prediction[:, 0], strict=True)
-    ]
+    seen = [(column[np.isfinite(column)], p) for column, p in zip(trials[..., 0].T, prediction[:, 0], strict=True)]
     seen = [(values, p) for values, p in seen if len(values)]
     noise = np.mean([values.var(ddof=1) for values, _ in seen if len(values) > 1])
     error = np.concatenate([values - p for values, p in seen])
     variance = np.concatenate([values for values, _ in seen]).var(ddof=1)
 
     responses = Responses(trials)
-    assert responses.feve(prediction)[0] == pytest.approx(
-        1 - (np.mean(error**2) - noise) / (variance - noise)
-    )
+    assert responses.feve(prediction)[0] == pytest.approx(1 - (np.mean(error**2) - noise) / (variance - noise))
     assert responses.r(prediction)[0] == pytest.approx(
         stats.pearsonr(*zip(*[(v.mean(), p) for v, p in seen], strict=True))[0]
     )
@@ -46,24 +48,27 @@ def test_scores_equal_their_definitions_on_single_trials():
 def test_true_rates_score_one_with_uneven_repeats(simulated):
     trials = simulated.trials.copy()
     trials[np.random.default_rng(0).random(trials.shape) < 0.3] = np.nan
-    responses = Responses(trials)
-    assert responses.feve(simulated.true_rate).mean() == pytest.approx(1, abs=0.03)
-    assert (responses.r(simulated.true_rate) / responses.r_ceiling).mean() == pytest.approx(1, abs=0.02)
+    neurons = trials.shape[2]
+    recording = describe(replace(simulated, trials=trials), None)
+    fit = as_fit(recording, simulated.true_rate[split_rows(recording.split.values)[2]], "poisson", "elu")
+    fit = fit.assign(dict.fromkeys(("penalty", "n_weights", "status"), ("neuron", np.zeros(neurons))))
+    scorer = Scorer(recording)
+    table, population = scorer.scores(fit)
+    for score in ("feve", "ccnorm"):
+        low, high = Estimate(population[score], scorer.df).interval()
+        assert 0.93 < low < 1 < high < 1.07
+        assert table[score].median() == pytest.approx(1, abs=0.03)
 
 
 def test_without_repeats_nothing_is_noise_corrected(simulated):
     responses = Responses(simulated.trials[:1])
-    assert np.isnan(
-        [responses.feve(simulated.true_rate), responses.r_ceiling, *responses.paper_ceiling()]
-    ).all()
+    assert np.isnan([responses.feve(simulated.true_rate), responses.r_ceiling, *responses.paper_ceiling()]).all()
 
 
 def test_the_ceiling_bounds_equal_their_formulae():
     rng = np.random.default_rng(0)
     share = 0.285  # of a trial's variance that is signal
-    trials = np.sqrt(share) * rng.normal(size=(20_000, 3)) + np.sqrt(1 - share) * rng.normal(
-        size=(4, 20_000, 3)
-    )
+    trials = np.sqrt(share) * rng.normal(size=(20_000, 3)) + np.sqrt(1 - share) * rng.normal(size=(4, 20_000, 3))
     trials[2:, :, 2] = np.nan
     lower, upper = Responses(trials).paper_ceiling()
     np.testing.assert_allclose(lower, [*2 * [share / np.sqrt(share + (1 - share) / 3)], np.nan], atol=0.01)
@@ -108,20 +113,10 @@ def planted(means, validation=None):
         r = ability + rng.normal(0, 0.02, 100)
         r += mean - r.mean()
         fit = {"model": model, "variant": "pretrained", "seed": np.nan, "size": 40, "layer": layer}
-        values = {
-            "r": r,
-            "r_validation": (validation or {}).get(layer, r),
-            "feve": r,
-            "ccnorm": r,
-            "r_single_trial": r,
-        }
-        tables.append(
-            pd.DataFrame({**fit, "neuron": range(100), **values, "status": "ok", "receptive_field": 1})
-        )
+        values = {"r": r, "r_validation": (validation or {}).get(layer, r), "feve": r, "ccnorm": r, "r_single_trial": r}
+        tables.append(pd.DataFrame({**fit, "neuron": range(100), **values, "status": "ok", "receptive_field": 1}))
     flags = {"scored": True, "validated": True, "n_test": 1450, "r_ceiling": 0.8}
-    return Scores(
-        tables, pd.DataFrame({"neuron": range(100), **flags, "ceiling_lower": 0.39, "ceiling_upper": 0.7})
-    )
+    return Scores(tables, pd.DataFrame({"neuron": range(100), **flags, "ceiling_lower": 0.39, "ceiling_upper": 0.7}))
 
 
 def test_the_best_layer_is_chosen_on_validation():
@@ -149,9 +144,9 @@ def test_verdicts_follow_the_rules():
     )
 
     def verdicts(is_cadena):
-        return judge_claims(
-            read_yaml(PUBLISHED), Evidence(scores, None), is_cadena, ["exact solver"]
-        ).set_index("claim")
+        return judge_claims(read_yaml(PUBLISHED), Evidence(scores, None), is_cadena, ["exact solver"]).set_index(
+            "claim"
+        )
 
     expected = {
         "VGG-19's best layer": "holds",  # ours is pool2, but conv3_1 is not significantly below it

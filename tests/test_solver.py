@@ -61,13 +61,9 @@ def test_optimality_conditions_hold(family, link, penalty):
 def test_optimality_on_awkward_problems(seed):
     rng = np.random.default_rng(seed)
     n, p, rank = rng.integers(20, 300), rng.integers(1, 400), rng.integers(1, 30)
-    X = rng.standard_t(3, (n, rank)) @ rng.normal(size=(rank, p)) + 10.0 ** -rng.integers(5) * rng.normal(
-        size=(n, p)
-    )
+    X = rng.standard_t(3, (n, rank)) @ rng.normal(size=(rank, p)) + 10.0 ** -rng.integers(5) * rng.normal(size=(n, p))
     X = np.maximum(X - rng.choice([-50, 0, 3]), 0) + 1000 * rng.integers(2)
-    Y = rng.poisson(rng.choice([0.3, 3, 100]) * (0.2 + (X[:, :1] > np.median(X[:, 0]))), (2, n, 3)).astype(
-        float
-    )
+    Y = rng.poisson(rng.choice([0.3, 3, 100]) * (0.2 + (X[:, :1] > np.median(X[:, 0]))), (2, n, 3)).astype(float)
     model = LassoReadout(rng.choice([0.003, 0.03]), *LOSSES[seed % 3]).fit(X, Y)
     assert worst_violation(X, Y, model).max() < 0.02
 

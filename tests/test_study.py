@@ -91,8 +91,6 @@ def test_the_papers_study_holds_every_fit(workdir):
     assert without.count(("alexnet_modified", "single_relu")) == 100
 
 
-@pytest.mark.parametrize(
-    "path", sorted((ROOT / "resources/studies").glob("*.yaml")), ids=lambda path: path.stem
-)
+@pytest.mark.parametrize("path", sorted((ROOT / "resources/studies").glob("*.yaml")), ids=lambda path: path.stem)
 def test_bundled_studies_are_valid(path, workdir):
     assert load_study([path]).study == path.stem

@@ -23,23 +23,13 @@ def make_folder(root, per_class=12):
             (root / part / str(label)).mkdir(parents=True)
             for number in range(count):
                 stripes = np.sin(np.indices((48, 48))[label] / 1.5 + rng.uniform(0, 6))
-                Image.fromarray(np.uint8(128 + 120 * stripes)).save(
-                    root / part / str(label) / f"{number}.png"
-                )
+                Image.fromarray(np.uint8(128 + 120 * stripes)).save(root / part / str(label) / f"{number}.png")
 
 
 def train_tiny(checkpoint, epochs=8):
     torch.manual_seed(0)
-    network = nn.Sequential(
-        nn.Conv2d(3, 8, 5), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 2)
-    )
-    settings = {
-        "epochs_per_rate": 6,
-        "weight_decay": 1e-4,
-        "batch_size": 8,
-        "image_size": 24,
-        "learning_rate": 0.05,
-    }
+    network = nn.Sequential(nn.Conv2d(3, 8, 5), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 2))
+    settings = {"epochs_per_rate": 6, "weight_decay": 1e-4, "batch_size": 8, "image_size": 24, "learning_rate": 0.05}
     recipe = Recipe(network="tiny", data="folder", epochs=epochs, **settings)
     return imagenet.train(network, recipe, Path(checkpoint), CPU), network.state_dict()
 
@@ -82,9 +72,7 @@ def test_two_processes_agree_with_one(whole):
     assert saved["history"][-1] == pytest.approx(whole[0][-1], rel=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("name", "side"), [("alexnet_modified", 9), ("vgg19_stride3", 2), ("vgg19_stride2x2", 1)]
-)
+@pytest.mark.parametrize(("name", "side"), [("alexnet_modified", 9), ("vgg19_stride3", 2), ("vgg19_stride2x2", 1)])
 def test_the_whole_networks_classify_224_pixels(name, side):
     with torch.device("meta"):
         network = imagenet.classifier(recipe_for(name, Imagenet(path=".")))

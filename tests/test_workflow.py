@@ -22,25 +22,13 @@ def test_a_study_runs_and_then_redoes_only_what_changed(lab, workdir):
     write_study(models=MODELS)
     assert f"Report: {workdir}/results/s/report.html" in snakemake()
     scores = table("scores")
-    assert {
-        "model",
-        "variant",
-        "seed",
-        "size",
-        "layer",
-        "neuron",
-        "penalty",
-        "r",
-        "r_validation",
-        "feve",
-    } <= set(scores)
+    assert {"model", "variant", "seed", "size", "layer", "neuron", "penalty", "r", "r_validation", "feve"} <= set(
+        scores
+    )
     assert len(scores) == 9
     assert scores.query("model == 'pixels'").r.min() > 0.7
     assert table("split").split.value_counts().to_dict() == {"train": 96, "test": 30, "validation": 24}
-    assert xr.open_zarr("results/s/fits/pixels/base-40px/pixels.zarr").prediction.dims == (
-        "stimulus",
-        "neuron",
-    )
+    assert xr.open_zarr("results/s/fits/pixels/base-40px/pixels.zarr").prediction.dims == ("stimulus", "neuron")
     assert Path("results/s/figures/layers.pdf").exists()
     assert not list(Path("results/s/activations").glob("*"))
     assert "Poisson" in Path("results/s/report.html").read_text()
@@ -50,9 +38,7 @@ def test_a_study_runs_and_then_redoes_only_what_changed(lab, workdir):
     shutil.rmtree("results/s/fits/alexnet/random-seed0-40px/pool1.zarr")
     snakemake("alexnet")
     assert refitted(before) == {"alexnet/random-seed0-40px/pool1.zarr"}
-    pd.testing.assert_frame_equal(
-        table("models/alexnet"), scores[3:].reset_index(drop=True), check_dtype=False
-    )
+    pd.testing.assert_frame_equal(table("models/alexnet"), scores[3:].reset_index(drop=True), check_dtype=False)
 
     # The hardest case: an older file put in place, Snakemake's records lost, and one table asked for by path.
     np.save("other.npy", lab[1][..., ::-1])
@@ -115,14 +101,10 @@ def test_the_report_names_what_could_not_be_run(lab):
         {"name": "alexnet_modified", "controls": ["random"], "layers": ["conv1", "pool2"]},
         {"name": "pixels", "controls": ["random"]},
     ]
-    scores = run_study(
-        report=True, extends="paper", models=models, seeds=2, dataset=OWN_FILES | {"crop": None}
-    )
+    scores = run_study(report=True, extends="paper", models=models, seeds=2, dataset=OWN_FILES | {"crop": None})
     page = Path("results/s/report.html").read_text()
     assert "pretrained" not in set(scores.variant)
-    assert all(
-        text in page for text in ("imagenet: PATH", "not applicable", "not comparable", "figure-figure7")
-    )
+    assert all(text in page for text in ("imagenet: PATH", "not applicable", "not comparable", "figure-figure7"))
     assert "r" not in pd.read_csv("results/s/figures/figure3.csv")
     assert table("families").model.tolist() == ["alexnet_modified", "pixels"]
 

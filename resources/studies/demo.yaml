@@ -15,6 +15,7 @@ models:
 
 seeds: 2
 readout: {penalty: 0.03}
+audit: {tuned_penalty: true, known_depth: 8}
 compare_families: true
 claims: true
 

@@ -27,6 +27,17 @@ def full_precision() -> Iterator[None]:
 
 
 @contextmanager
+def seeded_training(seed: int) -> Iterator[None]:
+    """Repeatable and in float32, on any device. Random numbers must be drawn on the CPU."""
+    with (
+        torch.random.fork_rng(devices=[]),
+        torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
+    ):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+@contextmanager
 def worker_pool() -> Iterator[ThreadPoolExecutor]:
     """As many threads as torch may use, with one BLAS thread each."""
     workers = torch.get_num_threads()

@@ -19,9 +19,9 @@ def listing(names: Iterable[object], most: int = 5) -> str:
 
 def suggestion(name: str, valid: Iterable[str]) -> str:
     """A sentence offering the nearest valid name, or the choices when none is near."""
-    choices = list(valid)
+    choices = {str(choice).lower(): choice for choice in valid}
     nearest = get_close_matches(name.lower(), choices, n=1)
-    return f'Did you mean "{nearest[0]}"?' if nearest else f"Choose from {listing(choices, 30)}."
+    return f'Did you mean "{choices[nearest[0]]}"?' if nearest else f"Choose from {listing(choices.values(), 30)}."
 
 
 @contextmanager

@@ -39,13 +39,27 @@ class Results:
         """The images, the trials, the split and every label."""
         return open_store(self.folder / "recording.zarr")
 
+    @property
+    def _is_movie(self) -> bool:
+        return "frames" in self.recording
+
     def table(self, name: str) -> pd.DataFrame:
         """Any table under `tables/`, such as "layers" or "best"."""
         return read_table(self.folder / "tables" / f"{name}.csv")
 
     @cached_property
     def scores(self) -> xr.Dataset:
-        """Every score by `fit` and `neuron`. Select fits with `.sel(model=..., layer=...)`; no seed is -1."""
+        """Every score by `fit` and `neuron`. Select fits with `.sel(model=..., layer=...)`; no seed is -1.
+
+        A movie study's are by `model`, `fold` and `neuron`.
+        """
+        if self._is_movie:
+            return (
+                self.table("scores")
+                .set_index(["model", "fold", "neuron"])
+                .to_xarray()
+                .assign_attrs(self.recording.attrs)
+            )
         table = self.table("scores").fillna({"seed": -1}).astype({"seed": int, "size": int})
         fits, neurons = table[[*LAYER, "seed"]].drop_duplicates(), self.recording.neuron.values
         values = table.loc[:, "penalty":"status"]
@@ -65,6 +79,8 @@ class Results:
         seed: int = 0,
     ) -> "FittedModel":
         """A fitted layer. Whatever is left out is chosen on the validation images."""
+        if self._is_movie:
+            raise StriateError(f"Open a movie study's fits with xarray.open_zarr, from {self.folder / 'fits'}.")
         models = self.table("layers").model.unique().tolist()
         if model not in models:
             raise StriateError(f'The study has no model "{model}". {suggestion(model, models)}')
@@ -76,9 +92,7 @@ class Results:
             if key and run.holds(key) and (run.source.seed or 0) == seed:
                 fit = open_store(run.fit_path(self.folder, key.layer))
                 if fit.responses_sha256 != self.recording.responses_sha256:
-                    raise StriateError(
-                        f"The recording has changed since {model} was fitted. Run the study again."
-                    )
+                    raise StriateError(f"The recording has changed since {model} was fitted. Run the study again.")
                 return FittedModel(self, run, fit)
         raise StriateError(f'The study has no fit with {selection} and seed={seed}. See table("layers").')
 
@@ -95,10 +109,10 @@ class FittedModel:
     def coef(self) -> sparse.csr_array:
         """(neuron, feature). Features are the layer's raw activations, flattened."""
         fit = self.fit
+        if "weight" not in fit:
+            raise StriateError("A trained core has no linear readout of fixed features. Use predict.")
         shape = fit.sizes["neuron"], int(np.prod(fit.attrs["layer"]["shape"]))
-        return sparse.csr_array(
-            (fit.weight.values, fit.feature.values, np.r_[0, fit.n_weights.values.cumsum()]), shape
-        )
+        return sparse.csr_array((fit.weight.values, fit.feature.values, np.r_[0, fit.n_weights.values.cumsum()]), shape)
 
     def predict_from_features(self, features: ArrayLike) -> xr.DataArray:
         """For a precomputed model: `features` is (image, ...), laid out as the layer is."""
@@ -134,20 +148,20 @@ class FittedModel:
 
         pixels, names = self._resized(images, Framing(**stimuli["framing"]))
         pixels = (pixels - stimuli["mean"]) / stimuli["sd"]
+        labels = {"neuron": self.fit.neuron.values} | ({} if names is None else {"stimulus": names})
         where, layers = torch_device(device), [Layer(**self.fit.attrs["layer"])]
-        extractor = build_extractor(
-            source, layers, pixels.shape[1:3], where, (stimuli["mean"], stimuli["sd"])
-        )
-        with full_precision():
-            parts = [
-                self.predict_from_features(values.cpu())
-                for _, _, values in run_model(extractor, pixels, where)
-            ]
-        return xr.concat(parts, "stimulus").assign_coords({} if names is None else {"stimulus": names})
+        if source.name == "ladder":
+            from striate.cores.fit import predict
 
-    def _resized(
-        self, given: ArrayLike | str | Path, framing: Framing
-    ) -> tuple[np.ndarray, np.ndarray | None]:
+            return xr.DataArray(
+                predict(self.fit, layers[0], pixels, where), labels, ("stimulus", "neuron"), "prediction"
+            )
+        extractor = build_extractor(source, layers, pixels.shape[1:3], where, (stimuli["mean"], stimuli["sd"]))
+        with full_precision():
+            parts = [self.predict_from_features(values.cpu()) for _, _, values in run_model(extractor, pixels, where)]
+        return xr.concat(parts, "stimulus").assign_coords(labels)
+
+    def _resized(self, given: ArrayLike | str | Path, framing: Framing) -> tuple[np.ndarray, np.ndarray | None]:
         from striate.recordings.images import open_stimuli
         from striate.stimuli.preprocess import crop_and_resize
         from striate.study.dataset import DataFile

@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -86,6 +87,17 @@ def store_attributes(path: Path) -> dict[str, Any]:
             f"{FORMAT_VERSION}. Upgrade striate, or give the study a new name to start afresh."
         )
     return attributes
+
+
+def is_whole(store: Path) -> bool:
+    """Whether a store of activations has all its chunks. zarr reads a missing one as zeros."""
+    layout = (
+        json.loads((store / "deviation" / ".zarray").read_text(encoding="utf-8"))
+        if (store / "deviation" / ".zarray").exists()
+        else None
+    )
+    chunks = layout and prod(-(-side // chunk) for side, chunk in zip(layout["shape"], layout["chunks"], strict=True))
+    return chunks == len(list((store / "deviation").glob("[0-9]*"))) and (store / "unit" / ".zarray").exists()
 
 
 def open_store(path: Path) -> "xr.Dataset":

@@ -14,9 +14,10 @@ for path, wanted in plan.downloads.items():
             resources:
                 mem_mb=500,
             params:
+                work="download.fetch",
                 settings=launch.settings(path.name, download=wanted.model_dump()),
             script:
-                "../scripts/download.py"
+                "../scripts/job.py"
 
 
 rule fetch:

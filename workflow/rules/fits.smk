@@ -1,4 +1,6 @@
 block = launch.each("fit")
+cores = launch.each("train_core")
+families = launch.each("compare_families")
 activations = directory(f"{RESULTS}/activations/{{job}}")
 
 
@@ -15,11 +17,12 @@ rule extract:
     threads: block.threads
     resources:
         **block.resources,
-        gpu=launch.gpu,
+        **launch.gpu(),
     params:
+        work="fits.extract_block",
         settings=block.settings,
     script:
-        "../scripts/extract.py"
+        "../scripts/job.py"
 
 
 # Fits go first and need no more than an extraction, so activations never pile up on the disk.
@@ -38,8 +41,51 @@ rule fit:
     threads: block.threads
     resources:
         **block.resources,
-        gpu=launch.gpu,
+        **launch.gpu(),
     params:
+        work=block.work,
         settings=block.settings,
     script:
-        "../scripts/fit.py"
+        "../scripts/job.py"
+
+
+rule train_core:
+    """Train one rung of the depth ladder on the recording."""
+    input:
+        unpack(cores.inputs),
+    output:
+        receipt=cores.receipt,
+    log:
+        cores.log,
+    benchmark:
+        f"{RESULTS}/benchmarks/train_core/{{job}}.tsv"
+    threads: cores.threads
+    resources:
+        **cores.resources,
+        **launch.gpu(),
+    params:
+        work=cores.work,
+        settings=cores.settings,
+    script:
+        "../scripts/job.py"
+
+
+rule compare_families:
+    """Refit a model's best layer with the Gaussian loss."""
+    input:
+        unpack(families.inputs),
+    output:
+        receipt=families.receipt,
+    log:
+        families.log,
+    benchmark:
+        f"{RESULTS}/benchmarks/compare_families/{{job}}.tsv"
+    threads: families.threads
+    resources:
+        **families.resources,
+        **launch.gpu(),
+    params:
+        work=families.work,
+        settings=families.settings,
+    script:
+        "../scripts/job.py"

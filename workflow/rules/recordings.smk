@@ -1,5 +1,4 @@
 recording = launch.one(plan.recording)
-stimuli = launch.each("preprocess")
 
 
 rule import_recording:
@@ -7,29 +6,14 @@ rule import_recording:
     input:
         unpack(recording.inputs),
     output:
-        split=f"{RESULTS}/tables/split.csv",
+        [f"{RESULTS}/tables/split.csv"] if plan.study.kind == "images" else [],
         receipt=recording.receipt,
     log:
         recording.log,
     resources:
         **recording.resources,
     params:
+        work=recording.work,
         settings=recording.settings,
     script:
-        "../scripts/import_recording.py"
-
-
-rule preprocess:
-    """Crop, resize and z-score the images, for one input size."""
-    input:
-        unpack(stimuli.inputs),
-    output:
-        receipt=stimuli.receipt,
-    log:
-        stimuli.log,
-    resources:
-        **stimuli.resources,
-    params:
-        settings=stimuli.settings,
-    script:
-        "../scripts/preprocess.py"
+        "../scripts/job.py"

@@ -8,16 +8,18 @@ for figure, job in plan.figures.items():
         input:
             unpack(plotting.inputs),
         output:
-            multiext(f"{RESULTS}/figures/{figure}", ".png", ".pdf", ".csv"),
+            report(f"{RESULTS}/figures/{figure}.png", category="Figures", labels={"figure": figure}),
+            multiext(f"{RESULTS}/figures/{figure}", ".pdf", ".csv"),
             receipt=plotting.receipt,
         log:
             plotting.log,
         resources:
             **plotting.resources,
         params:
+            work=plotting.work,
             settings=plotting.settings,
         script:
-            "../scripts/plot.py"
+            "../scripts/job.py"
 
 
 for table, job in plan.architectures.items():
@@ -36,9 +38,10 @@ for table, job in plan.architectures.items():
         resources:
             **tabulating.resources,
         params:
+            work=tabulating.work,
             settings=tabulating.settings,
         script:
-            "../scripts/tabulate_networks.py"
+            "../scripts/job.py"
 
 
 page = launch.one(plan.report)
@@ -49,13 +52,14 @@ rule write_report:
     input:
         unpack(page.inputs),
     output:
-        f"{RESULTS}/report.html",
+        report(f"{RESULTS}/report.html", category="Report", labels={"page": "report"}),
         receipt=page.receipt,
     log:
         page.log,
     resources:
         **page.resources,
     params:
+        work=page.work,
         settings=page.settings,
     script:
-        "../scripts/write_report.py"
+        "../scripts/job.py"

@@ -1,5 +1,4 @@
 neurons = launch.one(plan.neurons)
-families = launch.each("compare_families")
 summary = launch.one(plan.statistics)
 
 
@@ -15,9 +14,10 @@ rule describe_neurons:
     resources:
         **neurons.resources,
     params:
+        work=neurons.work,
         settings=neurons.settings,
     script:
-        "../scripts/describe_neurons.py"
+        "../scripts/job.py"
 
 
 # Each model is a target: `snakemake vgg19`.
@@ -37,29 +37,10 @@ for model, job in plan.scores.items():
         resources:
             **scoring.resources,
         params:
+            work=scoring.work,
             settings=scoring.settings,
         script:
-            "../scripts/score.py"
-
-
-rule compare_families:
-    """Refit a model's best layer with the Gaussian loss."""
-    input:
-        unpack(families.inputs),
-    output:
-        receipt=families.receipt,
-    log:
-        families.log,
-    benchmark:
-        f"{RESULTS}/benchmarks/compare_families/{{job}}.tsv"
-    threads: families.threads
-    resources:
-        **families.resources,
-        gpu=launch.gpu,
-    params:
-        settings=families.settings,
-    script:
-        "../scripts/compare_families.py"
+            "../scripts/job.py"
 
 
 rule statistics:
@@ -67,13 +48,14 @@ rule statistics:
     input:
         unpack(summary.inputs),
     output:
-        [f"{RESULTS}/tables/{table}.csv" for table in ("scores", "layers", "best")],
+        [f"{RESULTS}/tables/{table}.csv" for table in plan.tables],
         receipt=summary.receipt,
     log:
         summary.log,
     resources:
         **summary.resources,
     params:
+        work=summary.work,
         settings=summary.settings,
     script:
-        "../scripts/compute_statistics.py"
+        "../scripts/job.py"

@@ -12,13 +12,14 @@ for weights, recipe in plan.roster.training.items():
                 f"{RESULTS}/logs/train/{recipe.network}.log",
             threads: 8 * processes
             resources:
-                gpu=launch.gpu * processes,
+                **launch.gpu(processes),
                 mem_mb=16_000 * processes,
                 disk_mb=5_000,
                 runtime="2d",
             params:
+                work="training.train_network",
                 settings=launch.settings(
                     recipe.network, recipe=recipe.model_dump(), weights=weights, processes=processes
                 ),
             script:
-                "../scripts/train_network.py"
+                "../scripts/job.py"

@@ -16,7 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-StudyFile = Annotated[Path, typer.Argument(help="A study file, or a bundled study: demo, paper.")]
+StudyFile = Annotated[Path, typer.Argument(help="A study file, or a bundled study: demo, movie_demo, paper.")]
 
 
 @app.command()
@@ -47,22 +47,20 @@ def run(study: StudyFile, context: typer.Context) -> None:
 
     path, options = _find(study), list(context.args)
     read_yaml(path)  # Snakemake's own message for a malformed file names no line
+    if not any(option.startswith("--profile") for option in options):
+        options += ["--profile", "default"]
     if "--profile" in options[:-1]:
         place = options.index("--profile") + 1
         bundled = WORKFLOW_ROOT / "workflow" / "profiles" / options[place]
         if bundled.is_dir() and not Path(options[place]).exists():
             options[place] = str(bundled)
-    elif not any(option.startswith(("-c", "--cores", "-j", "--jobs", "--profile")) for option in options):
-        options += ["--cores", "all"]
     snakemake = [sys.executable, "-m", "snakemake", "--snakefile", str(WORKFLOW_ROOT / "Snakefile")]
     os.execv(sys.executable, [*snakemake, *options, "--configfile", str(path)])
 
 
 @app.command()
 def layers(
-    model: Annotated[
-        str, typer.Argument(help="A built-in, torchvision or timm name, or my_model.py:function.")
-    ],
+    model: Annotated[str, typer.Argument(help="A built-in, torchvision or timm name, or my_model.py:function.")],
     size: Annotated[int | None, typer.Option(help="The input's side in pixels.", min=1, max=1024)] = None,
     every: Annotated[bool, typer.Option("--all", help="Every module, not just the default layers.")] = False,
 ) -> None:

@@ -3,12 +3,16 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import xarray as xr
 
+from striate.cli.check_movie import check_movie
 from striate.errors import listing
-from striate.pipeline.plan import Plan
+from striate.pipeline.image_plan import ImagePlan
+from striate.pipeline.movie_plan import MoviePlan
+from striate.pipeline.plan import plan_study
 from striate.pipeline.runs import Run
 from striate.recordings.split import SPLITS
 from striate.recordings.store import describe, load_recording
@@ -19,11 +23,17 @@ from striate.study.load import load_study
 
 
 def check_study(path: Path) -> Iterator[str]:
-    plan = Plan(load_study([path]))
-    dataset = plan.dataset
+    plan = plan_study(load_study([path]))
     plan.refuse_if_too_large()
-    crop = crop_shape(plan.data.image_shape, plan.study.dataset.framing)
     yield f"Study: {plan.study.study}"
+    yield from _check_images(plan) if isinstance(plan, ImagePlan) else check_movie(cast(MoviePlan, plan))
+    memory = max(job.needs.mem_mb for job in plan.jobs.values())
+    yield f"Memory: about {memory / 1000:.1f} GB for the largest job"
+    yield "No errors."
+
+
+def _check_images(plan: ImagePlan) -> Iterator[str]:
+    dataset, crop = plan.dataset, crop_shape(plan.data.image_shape, plan.study.dataset.framing)
     if all(file.exists() for file in dataset.files):
         yield from _recording(describe(load_recording(dataset), dataset.split), plan, crop)
     for model, runs in ((model, plan.runs_of(model)) for model in plan.scores):
@@ -39,12 +49,11 @@ def check_study(path: Path) -> Iterator[str]:
     blocks = sorted((job.needs.disk_mb for job in plan.jobs.values() if job.rule == "fit"), reverse=True)
     cores = os.cpu_count() or 1
     yield f"Fits: {plan.n_fits:,}, each of {plan.data.n_neurons:,} neurons"
-    yield f"Memory: about {max(job.needs.mem_mb for job in plan.jobs.values()) / 1000:.1f} GB for the largest job"
-    yield f"Disk: about {plan.kept_mb() / 1000:.1f} GB kept, and up to {sum(blocks[:cores]) / 1000:.1f} GB while running on {cores} cores"
-    yield "No errors."
+    kept, running = plan.kept_mb() / 1000, sum(blocks[:cores]) / 1000
+    yield f"Disk: about {kept:.1f} GB kept, and up to {running:.1f} GB more while running on {cores} cores"
 
 
-def _recording(recording: xr.Dataset, plan: Plan, crop: tuple[int, int]) -> Iterator[str]:
+def _recording(recording: xr.Dataset, plan: ImagePlan, crop: tuple[int, int]) -> Iterator[str]:
     shape, trials = recording.image_shape, recording.trials.values
     kind = "colour" if len(shape) == 3 else "grey"
     yield f"Recording: {recording.title}"

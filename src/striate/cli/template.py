@@ -4,12 +4,14 @@ import json
 import os
 import re
 from pathlib import Path
+from typing import cast
 
 from striate.errors import StriateError
 from striate.recordings.own import load_own
 from striate.recordings.split import often_repeated
 from striate.recordings.trials import FEWEST_REPEATED
 from striate.study.load import load_study
+from striate.study.schema import Study
 
 _TEMPLATE = """\
 # A striate study. Paths are relative to this file.
@@ -35,9 +37,7 @@ models:                           # `striate layers MODEL` lists a model's layer
 seeds: 1                          # of each untrained control
 readout: {{penalty: auto}}          # chosen for each neuron on validation images; or a number
 """
-_WINDOW = (
-    "  window: [0.04, 0.10]            # seconds after each onset in which to count: set this to your own"
-)
+_WINDOW = "  window: [0.04, 0.10]            # seconds after each onset in which to count: set this to your own"
 
 
 def write_study_file(stimuli: Path, responses: Path, output: Path) -> str:
@@ -53,20 +53,16 @@ def write_study_file(stimuli: Path, responses: Path, output: Path) -> str:
     text = _TEMPLATE.format(
         name=json.dumps(re.sub(r"[^A-Za-z0-9_-]+", "_", output.stem).strip("_-")[:80] or "study"),
         stimuli=relative(stimuli),
-        responses=f"  spikes: {relative(responses)}\n{_WINDOW}"
-        if is_nwb
-        else f"  responses: {relative(responses)}",
+        responses=f"  spikes: {relative(responses)}\n{_WINDOW}" if is_nwb else f"  responses: {relative(responses)}",
     )
     output.write_text(text, encoding="utf-8")
     try:
-        recording = load_own(load_study([output]).dataset)
+        recording = load_own(cast(Study, load_study([output])).dataset)
     except StriateError as error:
         return f"Wrote {output}, but it needs an edit before it will run:\n{error}"
     repeats, images, neurons = recording.trials.shape
     if often_repeated(recording.trials).sum() >= FEWEST_REPEATED:
-        output.write_text(
-            text.replace("# split: {test: repeated}", "split: {test: repeated}  "), encoding="utf-8"
-        )
+        output.write_text(text.replace("# split: {test: repeated}", "split: {test: repeated}  "), encoding="utf-8")
     return (
         f"Wrote {output} for {images:,} images and {neurons:,} neurons, with up to {repeats} trials of each.\n"
         "Read it through, then use `striate check` and `striate run` on it."

@@ -74,10 +74,7 @@ def network_layers(name: str, shape: tuple[int, int]) -> list[Layer]:
     layers = []
     sides, channels, field, jump = list(shape), 3, 1, 1
     for stage in ARCHITECTURES[name]:
-        sides = [
-            max(0, (side + 2 * stage.padding - stage.kernel) // stage.stride + 1) if side else 0
-            for side in sides
-        ]
+        sides = [max(0, (side + 2 * stage.padding - stage.kernel) // stage.stride + 1) if side else 0 for side in sides]
         channels = stage.channels or channels
         field += (stage.kernel - 1) * jump
         jump *= stage.stride

@@ -4,6 +4,7 @@ import argparse
 import pickle
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import load_file
@@ -20,7 +21,7 @@ def read_state(path: Path) -> dict[str, torch.Tensor]:
     """A state dict, which a training script may have wrapped in a dict of its own."""
     with reading(path, "a checkpoint"):
         if path.suffix == ".safetensors":
-            state = load_file(path)
+            state: Any = load_file(path)
         else:
             try:
                 with torch.serialization.safe_globals([argparse.Namespace]):

@@ -22,9 +22,7 @@ def build_extractor(
     if source.is_foreign:
         from striate.features.foreign import foreign_extractor
 
-        model = foreign_extractor(
-            source, layers, (source.size, source.size) if source.square else shape, device
-        )
+        model = foreign_extractor(source, layers, (source.size, source.size) if source.square else shape, device)
     elif source.name == "pixels":
         model = _pixels
     elif source.name == "gabor":
@@ -35,9 +33,7 @@ def build_extractor(
     def extract(images: torch.Tensor) -> Iterator[tuple[str, torch.Tensor]]:
         if source.square:  # pad with the mean grey, so that nothing is stretched or cut off
             down, across = (source.size - side for side in shape)
-            images = torch.nn.functional.pad(
-                images, (across // 2, across - across // 2, down // 2, down - down // 2)
-            )
+            images = torch.nn.functional.pad(images, (across // 2, across - across // 2, down // 2, down - down // 2))
         if source.normalise:
             mean, sd = (images.new_tensor(values).view(-1, 1, 1) for values in source.normalise)
             images = (images * z_score[1] + z_score[0] - mean) / sd
@@ -46,9 +42,7 @@ def build_extractor(
     return extract
 
 
-def precomputed_extractor(
-    source: Source, layers: Sequence[Layer], images: Names
-) -> tuple[Extractor, np.ndarray]:
+def precomputed_extractor(source: Source, layers: Sequence[Layer], images: Names) -> tuple[Extractor, np.ndarray]:
     """An extractor, and what to show it in place of the images: their row numbers."""
     from striate.features.precomputed import read_rows
 

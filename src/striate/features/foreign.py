@@ -30,40 +30,29 @@ def find_in_libraries(name: str) -> dict[str, Any]:
     if library in ("", "torchvision") and model in names:
         weights = torchvision.models.get_model_weights(model).DEFAULT
         file = weights.url.rpartition("/")[2]
-        download = Download(
-            file=file, url=weights.url, sha256=re.findall(r"-([0-9a-f]{8,})\.pth$|$", file)[0] or None
-        )
+        download = Download(file=file, url=weights.url, sha256=re.findall(r"-([0-9a-f]{8,})\.pth$|$", file)[0] or None)
         inputs = weights.transforms()
         fixed = inputs.crop_size[0] if model.startswith(("vit_", "maxvit")) else None
         return _found("torchvision", model, download, (inputs.mean, inputs.std), fixed)
 
     import timm
 
-    if library in ("", "timm") and timm.is_model(model):
-        config = (
-            timm.models.get_pretrained_cfg(model)
-            if model in timm.list_pretrained() or "." not in model
-            else False
-        )
+    if library in ("", "timm") and timm.is_model(model) and ("." not in model or model in timm.list_pretrained()):
+        config = timm.models.get_pretrained_cfg(model)
         if config is None:
             return _found("timm", model, None, IMAGENET, None)
-        if config:
-            repository = config.hf_hub_id
-            download = repository and Download(
-                file=f"{repository.split('/')[1]}.safetensors", repository=repository
-            )
-            fixed = config.input_size[-1] if config.fixed_input_size else None
-            return _found("timm", model, download, (config.mean, config.std), fixed)
-    choices = ["pixels", "gabor", *ARCHITECTURES, *names, *timm.list_models(), *timm.list_pretrained()]
+        hub = config.hf_hub_id
+        published = Download(file=f"{hub.split('/')[1]}.safetensors", repository=hub) if hub else None
+        fixed = config.input_size[-1] if config.fixed_input_size else None
+        return _found("timm", model, published, (config.mean, config.std), fixed)
+    choices = ["pixels", "gabor", "ladder", *ARCHITECTURES, *names, *timm.list_models(), *timm.list_pretrained()]
     advice = suggestion(model, choices)
     if not advice.startswith("Did you"):
         advice = 'Name a built-in model or a torchvision or timm network, or give a "factory" or "features".'
     raise StriateError(f'Unknown model "{name}". {advice}')
 
 
-def _found(
-    library: str, name: str, download: Download | None, normalise: Any, size: int | None
-) -> dict[str, Any]:
+def _found(library: str, name: str, download: Download | None, normalise: Any, size: int | None) -> dict[str, Any]:
     return {
         "library": library,
         "name": name,
@@ -86,9 +75,7 @@ def _beside(file: Path, imported: list[Path]) -> Iterator[None]:
         sys.dont_write_bytecode = bytecode
         for name in set(sys.modules) - before:
             path = Path(vars(sys.modules[name]).get("__file__") or "")
-            if path.is_absolute() and not (
-                path.is_relative_to(sys.base_prefix) or "site-packages" in path.parts
-            ):
+            if path.is_absolute() and not (path.is_relative_to(sys.base_prefix) or "site-packages" in path.parts):
                 imported.append(path)
                 del sys.modules[name]
 
@@ -106,9 +93,7 @@ def construct(source: Source, imported: list[Path] | None = None) -> nn.Module:
 
             # Without this, these two expect a different input once they have their published weights.
             legacy = (
-                {"transform_input": True, "init_weights": True}
-                if source.name in ("googlenet", "inception_v3")
-                else {}
+                {"transform_input": True, "init_weights": True} if source.name in ("googlenet", "inception_v3") else {}
             )
             return torchvision.models.get_model(source.name, **legacy).eval()
 
@@ -125,9 +110,7 @@ def construct(source: Source, imported: list[Path] | None = None) -> nn.Module:
         except Exception as error:
             raise StriateError(f"{source.factory} failed: {type(error).__name__}: {error}") from error
     if not isinstance(network, nn.Module):
-        raise StriateError(
-            f"{source.factory} must return a torch.nn.Module, but returned {type(network).__name__}."
-        )
+        raise StriateError(f"{source.factory} must return a torch.nn.Module, but returned {type(network).__name__}.")
     return network.eval()
 
 
@@ -143,15 +126,11 @@ def describe(source: Source, shape: tuple[int, int]) -> dict[str, Any]:
     channels, modules = _channels(network), dict(network.named_modules()) | {"output": network}
     if source.colour and channels == 1:
         raise StriateError(f'{source.name} takes one input channel, so "colour" cannot apply.')
-    shapes, error = taps.trace_shapes(
-        network, channels, (source.size, source.size) if source.square else shape
-    )
+    shapes, error = taps.trace_shapes(network, channels, (source.size, source.size) if source.square else shape)
     # Layers past the point at which a small input runs out are listed, as having no output.
     every = max(shapes, taps.trace_shapes(network, channels, _ROOMY)[0], key=len) if error else shapes
     if not shapes:
-        raise StriateError(
-            f"{source.name} cannot take an input of {channels} x {shape[0]} x {shape[1]}: {error}"
-        )
+        raise StriateError(f"{source.name} cannot take an input of {channels} x {shape[0]} x {shape[1]}: {error}")
 
     weights, twin = network.state_dict(), None
     if source.factory and weights and source.variant == "random":

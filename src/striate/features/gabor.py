@@ -35,9 +35,7 @@ def filter_bank(frequency: int, shape: tuple[int, int]) -> torch.Tensor:
     phase = torch.tensor([0, pi / 2], dtype=torch.float64).view(-1, 1, 1)
     envelope = torch.exp(-(x**2 + y**2) / (2 * SIGMA**2))
     support = (envelope >= CUTOFF).flatten(-2)
-    filters = (envelope * torch.cos(2 * pi * (x * angle.cos() + y * angle.sin()) - phase)).flatten(
-        -2
-    ) * support
+    filters = (envelope * torch.cos(2 * pi * (x * angle.cos() + y * angle.sin()) - phase)).flatten(-2) * support
     filters -= support * filters.sum(-1, keepdim=True) / support.sum(-1, keepdim=True)
     return torch.nn.functional.normalize(filters, dim=-1, eps=1e-6)
 
@@ -83,9 +81,7 @@ class _Scale:
         return torch.cat([cells[..., :4] / pool[..., :1], cells[..., 4:] / pool[..., 1:]], -1)
 
 
-def gabor_extractor(
-    variant: str, layers: Sequence[Layer], shape: tuple[int, int], device: torch.device
-) -> Extractor:
+def gabor_extractor(variant: str, layers: Sequence[Layer], shape: tuple[int, int], device: torch.device) -> Extractor:
     """Features run over frequency, row, column, orientation and cell, the last fastest."""
     scales = [_Scale(frequency, shape, device) for frequency in FREQUENCIES]
 

@@ -13,12 +13,7 @@ from striate.recordings.responses import in_order, refuse_doubled
 from striate.recordings.sheets import choose_variable
 from striate.study.dataset import DataFile
 
-_MAPS = [
-    ("image", "feature"),
-    ("image", "y", "x"),
-    ("image", "y", "x", "feature"),
-    ("image", "y", "x", "rgb"),
-]
+_MAPS = [("image", "feature"), ("image", "y", "x"), ("image", "y", "x", "feature"), ("image", "y", "x", "rgb")]
 
 
 def open_layers(file: DataFile, n_images: int) -> dict[str, Array]:
@@ -33,9 +28,7 @@ def open_layers(file: DataFile, n_images: int) -> dict[str, Array]:
             others = tuple(axis for axis in array.axes if axis != "image")
             array = array.arranged([*_MAPS, ("image", *others)])
         elif n_images in array.shape[1:]:
-            raise array.ask_for_axes(
-                f'the images of "{name}" may not be on its first axis', ["feature", "image"]
-            )
+            raise array.ask_for_axes(f'the images of "{name}" may not be on its first axis', ["feature", "image"])
         in_order(array.shape[0], file.path, Names("image", Path("the recording"), n_images, None))
         layers[name] = array
     if not layers:

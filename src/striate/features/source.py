@@ -61,7 +61,7 @@ class Source(BaseModel):
 
     @property
     def files(self) -> list[Path]:
-        return [*filter(None, [self.weights, self.features and self.features.path]), *self.code]
+        return [path for path in (self.weights, self.features.path if self.features else None, *self.code) if path]
 
     @property
     def is_foreign(self) -> bool:

@@ -98,7 +98,7 @@ class Activations:
     def __init__(self, path: Path) -> None:
         dataset = open_store(path)
         self.offset = dataset.offset.values.ravel().astype(np.float64)
-        self.unit = float(dataset.unit)
+        self.shape, self.unit = dataset.offset.shape, float(dataset.unit)
         self._deviation = zarr.open_array(path / "deviation", mode="r")
 
     def column_blocks(self) -> Iterator[np.ndarray]:

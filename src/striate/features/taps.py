@@ -53,9 +53,7 @@ def call_of(layer: str) -> Call:
     return Call(module, int(number)) if at and number.isdigit() else Call(layer, 1)
 
 
-def read_taps(
-    network: nn.Module, images: torch.Tensor, layers: Sequence[Layer]
-) -> Iterator[tuple[str, torch.Tensor]]:
+def read_taps(network: nn.Module, images: torch.Tensor, layers: Sequence[Layer]) -> Iterator[tuple[str, torch.Tensor]]:
     wanted = {call_of(layer.name): layer for layer in layers}
     found = {}
 
@@ -77,9 +75,7 @@ def as_layer(output: torch.Tensor, layer: Layer) -> torch.Tensor:
     return output.reshape(len(output), *layer.shape)
 
 
-def trace_shapes(
-    network: nn.Module, channels: int, shape: tuple[int, int]
-) -> tuple[dict[Call, tuple[int, ...]], str]:
+def trace_shapes(network: nn.Module, channels: int, shape: tuple[int, int]) -> tuple[dict[Call, tuple[int, ...]], str]:
     """Each call's output shape as a layer, in order, and the error, if any, at which the pass ended."""
     raw: list[dict[Call, torch.Size]] = [{}, {}]
     error = ""
@@ -101,9 +97,7 @@ def trace_shapes(
             # Channels come first, unless only the axes before the last have the image's proportions.
             skew = [abs(log(size[axis] * shape[1] / (size[axis + 1] * shape[0]))) for axis in (1, 2)]
             shapes[call] = tuple(size[1:]) if skew[0] < 0.1 and skew[1] > 0.7 else (*size[2:], size[1])
-            grid = (
-                shapes[call][:2] if grid is None or _is(modules.get(call.module), ("Conv", "Pool")) else grid
-            )
+            grid = shapes[call][:2] if grid is None or _is(modules.get(call.module), ("Conv", "Pool")) else grid
         elif len(size) == 3 and grid and 0 <= size[1] - grid[0] * grid[1] <= _MOST_EXTRA_TOKENS:
             shapes[call] = (*grid, size[2])
     return shapes, error
@@ -130,19 +124,18 @@ _ACTIVATIONS = ("ReLU", "ELU", "SiLU", "Tanh", "Sigmoid", "Softplus", "Hardswish
 
 def _is(module: nn.Module | None, kinds: Collection[str]) -> bool:
     name = type(module).__name__
-    return any(kind in name for kind in kinds) and (
-        "Head" in name or "Adaptive" in name or not any(module.children())
-    )  # type: ignore[union-attr]
+    is_leaf = "Head" in name or "Adaptive" in name or not (module is not None and list(module.children()))
+    return is_leaf and any(kind in name for kind in kinds)
 
 
 def _units(module: nn.Module, prefix: str) -> Iterator[tuple[str, nn.Module]]:
     """Look inside plain containers, and inside stages: modules that hold a row of like blocks."""
     for name, child in module.named_children():
         rows = [
-            [type(block) for block in part if any(block.children())]
+            [type(block) for block in part.children() if any(block.children())]
             for part in child.children()
             if _is_container(part)
-        ]  # type: ignore[attr-defined]
+        ]
         if _is_container(child) or any(len(row) > len(set(row)) for row in rows):
             yield from _units(child, f"{prefix}{name}.")
         else:

@@ -10,7 +10,9 @@ from scipy import stats
 
 from striate.inference.comparisons import single_trials_against_lower_bound
 from striate.inference.scores import Key, Scores
-from striate.inference.significance import ALPHA, Paired, neuron_tests, paired_t
+from striate.inference.significance import Paired, judge, neuron_tests, paired_t
+from striate.inference.words import interval
+from striate.scoring.bootstrap import ALPHA
 from striate.study.schema import Selection
 
 VALUE_TOLERANCE = 0.01
@@ -28,7 +30,9 @@ class Evidence:
 
     scores: Scores
     families: pd.DataFrame | None
+    margin: float = 0.01
     used: list[Key] = field(default_factory=list)
+    bootstrap: str = ""  # what the bootstrap says of the claim last judged
 
     def key(self, selection: Mapping[str, Any], **changes: str) -> Key:
         key = self.scores.best(Selection(**{**selection, **changes}))
@@ -39,6 +43,13 @@ class Evidence:
 
     def paired(self, first: Key, second: Key) -> Paired:
         return paired_t(self.scores.of(first), self.scores.of(second))
+
+    def compared(self, first: Key, second: Key) -> Paired:
+        """The paper takes p > 0.05 for "the same"; an equivalence test says whether that is shown."""
+        if self.scores.resamples:
+            gap = self.scores.estimate(first) - self.scores.estimate(second)
+            self.bootstrap = f"{judge([gap], self.margin).outcome.iloc[0]}: {interval(gap)}"
+        return self.paired(first, second)
 
     def value(self, claim: Claim) -> Finding:
         key = self.key(claim["of"])
@@ -56,7 +67,7 @@ class Evidence:
         text = f"{ours.layer}, of {len(run)} (test-set maximum: {run.layer[run.best_on_test].item()})"
         if ours == theirs:
             return text, True
-        test = self.paired(theirs, ours)
+        test = self.compared(theirs, ours)
         return f"{text}; {theirs.layer} is {_in_words(test)}", not (test.significant and test.t < 0)
 
     def falling(self, claim: Claim) -> Finding:
@@ -72,13 +83,11 @@ class Evidence:
         return text, falls and not rises
 
     def difference(self, claim: Claim) -> Finding:
-        return _agreement(self.paired(self.key(claim["of"]), self.key(claim["against"])), claim)
+        return _agreement(self.compared(self.key(claim["of"]), self.key(claim["against"])), claim)
 
     def neuron_counts(self, claim: Claim) -> Finding:
         first, second = (self.scores.of(self.key(claim[side])) for side in ("of", "against"))
-        better, worse = map(
-            int, neuron_tests(first, second, self.scores.neurons.n_test)[["better", "worse"]].sum()
-        )
+        better, worse = map(int, neuron_tests(first, second, self.scores.neurons.n_test)[["better", "worse"]].sum())
         more_are_better = better > worse and stats.binomtest(better, better + worse).pvalue < ALPHA
         return f"{better} better, {worse} worse", more_are_better
 
@@ -100,13 +109,12 @@ class Evidence:
         if self.families is None or (rows := self.families.merge(pd.DataFrame([key]))).empty:
             raise _NotRun
         row = rows.iloc[0]
+        self.bootstrap = f"{row.outcome}: {row.difference:.3f} [{row.difference_low:.3f}, {row.difference_high:.3f}]"
         return f"r {row.r_gaussian:.4f} against {row.r:.4f}", abs(row.difference) <= VALUE_TOLERANCE
 
 
 def _in_words(test: Paired) -> str:
-    return f"{'above' if test.t > 0 else 'below'}, t {abs(test.t):.2f}" + (
-        "" if test.significant else " (n.s.)"
-    )
+    return f"{'above' if test.t > 0 else 'below'}, t {abs(test.t):.2f}" + ("" if test.significant else " (n.s.)")
 
 
 def _agreement(test: Paired, claim: Claim) -> Finding:
@@ -117,9 +125,7 @@ def _agreement(test: Paired, claim: Claim) -> Finding:
 def _mean_near(values: pd.Series, claim: Claim) -> Finding:
     if values.empty:
         raise _NotRun
-    return f"r {values.mean():.4f} ({len(values)} neurons)", abs(
-        values.mean() - claim["r"]
-    ) <= VALUE_TOLERANCE
+    return f"r {values.mean():.4f} ({len(values)} neurons)", abs(values.mean() - claim["r"]) <= VALUE_TOLERANCE
 
 
 def _published(claim: Claim) -> str:
@@ -135,7 +141,7 @@ def judge_claims(
     """`departures` are the study's settings that differ from the paper's."""
     rows = []
     for claim in published["claims"]:
-        evidence.used.clear()
+        evidence.used, evidence.bootstrap = [], ""
         try:
             ours, agrees = getattr(evidence, claim["kind"])(claim)
             verdict = "holds" if agrees else "differs"
@@ -151,6 +157,7 @@ def judge_claims(
                 "published": _published(claim),
                 "ours": ours,
                 "verdict": verdict if is_cadena or not ran else "not comparable",
+                "bootstrap": evidence.bootstrap,
                 "departures": "; ".join(bearing),
             }
         )

@@ -6,7 +6,7 @@ from itertools import combinations
 import pandas as pd
 
 from striate.inference.scores import LAYER, RUN, Key, Scores, key_of
-from striate.inference.significance import Paired, neuron_tests, paired_t
+from striate.inference.significance import Paired, judge, neuron_tests, paired_t
 
 _SECOND = [f"second_{name}" for name in LAYER]
 
@@ -20,27 +20,47 @@ def best_layers(scores: Scores) -> pd.DataFrame:
     layers = scores.layers
     on_test = layers.loc[layers.best_on_test, [*RUN, "layer", "r"]]
     best = layers[layers.best].merge(on_test, on=RUN, suffixes=("", "_test_maximum"))
-    return best.drop(columns=["best", "best_on_test"]).sort_values(
-        "r_validation", ascending=False, kind="stable"
+    return best.drop(columns=["best", "best_on_test"]).sort_values("r_validation", ascending=False, kind="stable")
+
+
+def _compare(scores: Scores, pairs: Sequence[tuple[Key, Key]], margin: float) -> pd.DataFrame:
+    """The paper's t-test beside the bootstrap, for one family of pairs."""
+    rows = [(*first, *second, *paired_t(scores.of(first), scores.of(second))) for first, second in pairs]
+    differences = [scores.estimate(first) - scores.estimate(second) for first, second in pairs]
+    return pd.DataFrame(rows, columns=[*LAYER, *_SECOND, *Paired._fields]).join(judge(differences, margin))
+
+
+def layers_against_best(scores: Scores, margin: float) -> pd.DataFrame:
+    """Each run is a family."""
+    return pd.concat(
+        _compare(scores, [(key, best) for key in _keys_of_run(scores, best) if key != best], margin)
+        for best in _best_keys(scores)
     )
 
 
-def layers_against_best(scores: Scores) -> pd.DataFrame:
-    rows = [
-        (*key, best.layer, *paired_t(scores.of(key), scores.of(best)))
-        for best in _best_keys(scores)
-        for key in (best._replace(layer=layer) for layer in scores.run_of(best).layer)
-        if key != best
-    ]
-    return pd.DataFrame(rows, columns=[*LAYER, "best_layer", *Paired._fields])
+def _keys_of_run(scores: Scores, key: Key) -> list[Key]:
+    return [key._replace(layer=layer) for layer in scores.run_of(key).layer]
 
 
-def models_in_pairs(scores: Scores) -> pd.DataFrame:
-    rows = [
-        (*first, *second, *paired_t(scores.of(first), scores.of(second)))
-        for first, second in combinations(_best_keys(scores), 2)
-    ]
-    return pd.DataFrame(rows, columns=[*LAYER, *_SECOND, *Paired._fields])
+def models_in_pairs(scores: Scores, margin: float) -> pd.DataFrame:
+    return _compare(scores, list(combinations(_best_keys(scores), 2)), margin)
+
+
+def against_controls(scores: Scores, margin: float) -> pd.DataFrame | None:
+    """Layer by layer: trained minus untrained, and one ReLU minus untrained."""
+    tables = []
+    for best in _best_keys(scores):
+        untrained = _keys_of_run(scores, best._replace(variant="random"))
+        if best.variant in ("pretrained", "single_relu") and untrained:
+            pairs = [(key, key._replace(variant="random")) for key in _keys_of_run(scores, best)]
+            tables.append(_compare(scores, [pair for pair in pairs if pair[1] in untrained], margin))
+    return pd.concat(tables) if tables else None
+
+
+def side_analysis(scores: Scores, *analyses: str) -> pd.DataFrame | None:
+    assert scores.resamples
+    table = scores.resamples.table(*analyses)
+    return table if len(table) else None
 
 
 def neurons_against_first_layer(scores: Scores) -> pd.DataFrame:
@@ -55,9 +75,7 @@ def neurons_against_first_layer(scores: Scores) -> pd.DataFrame:
             key = best._replace(layer=layer)
             if key != first:
                 tests = neuron_tests(scores.of(key), scores.of(first), scores.neurons.n_test)
-                tables.append(
-                    pd.DataFrame({**key._asdict(), "first_layer": first.layer, **tests.reset_index()})
-                )
+                tables.append(pd.DataFrame({**key._asdict(), "first_layer": first.layer, **tests.reset_index()}))
     columns = [*LAYER, "first_layer", "neuron", "z", "p", "better", "worse"]
     return pd.concat(tables) if tables else pd.DataFrame(columns=columns)
 
@@ -77,18 +95,4 @@ def against_ceiling(scores: Scores) -> pd.DataFrame | None:
     for key in _best_keys(scores):
         r, test = single_trials_against_lower_bound(scores, key)
         rows.append({**key._asdict(), "r_single_trial": r.mean(), **bounds.mean(), **test._asdict()})
-    return pd.DataFrame(rows)
-
-
-def families(scores: Scores, gaussian: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Each table holds one layer refitted with the Gaussian loss; a control's is its first seed."""
-    rows = []
-    for table in gaussian:
-        key = key_of(table.iloc[0])
-        own = scores.table.merge(table[[*LAYER, "seed"]].head(1))
-        first, second = (t.set_index("neuron").r[scores.scored].fillna(0) for t in (table, own))
-        rows.append(
-            {**key._asdict(), "family": own.family.iloc[0], "r": second.mean(), "r_gaussian": first.mean()}
-            | paired_t(first, second)._asdict()
-        )
     return pd.DataFrame(rows)

@@ -7,13 +7,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from striate.inference.resamples import Resamples
+from striate.scoring.bootstrap import Estimate
 from striate.study.schema import Selection
 
 CONTROLS = ("random", "single_relu")
 RUN = ["model", "variant", "size"]
 LAYER = [*RUN, "layer"]
 _CORRELATIONS = ["r", "r_validation", "r_single_trial"]
-_ABOUT = ["n_features", "receptive_field", "k", "c", "alpha"]
+_ABOUT = ["n_features", "receptive_field", "k", "c", "alpha", "stages"]
 
 
 class Key(NamedTuple):
@@ -32,7 +34,10 @@ class Scores:
     dropping it would flatter the layers that fail on the hardest neurons.
     """
 
-    def __init__(self, tables: Sequence[pd.DataFrame], neurons: pd.DataFrame) -> None:
+    def __init__(
+        self, tables: Sequence[pd.DataFrame], neurons: pd.DataFrame, resamples: Resamples | None = None
+    ) -> None:
+        self.resamples = resamples
         self.neurons = neurons.set_index("neuron")
         self.scored = self.neurons.index[self.neurons.scored]
         self.table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=LAYER)
@@ -44,7 +49,7 @@ class Scores:
             table = self.table
             values = table[score].fillna(0) if score in _CORRELATIONS else table[score]
             if score == "ccnorm":
-                values = table.r.fillna(0) / table.neuron.map(self.neurons.r_ceiling)
+                values = table.r.fillna(0) / table.neuron.map(self.neurons.r_ceiling[self.neurons.r_ceiling > 0])
             means = values.groupby([table[name] for name in (*LAYER, "neuron")], sort=False).mean()
             # The choice of a layer may depend on nothing about the test images, not even who has any.
             neurons = self.neurons.index[self.neurons.validated] if score == "r_validation" else self.scored
@@ -63,12 +68,7 @@ class Scores:
             return self.table
         r = self.by_neuron()
         scored = self.table[self.table.neuron.isin(self.scored)]
-        by_seed = (
-            scored.assign(r=scored.r.fillna(0))
-            .groupby([*LAYER, "seed"], dropna=False)
-            .r.mean()
-            .groupby(LAYER)
-        )
+        by_seed = scored.assign(r=scored.r.fillna(0)).groupby([*LAYER, "seed"], dropna=False).r.mean().groupby(LAYER)
         problems = self.table.assign(
             n_undefined=self.table.r.isna() & self.table.neuron.isin(self.scored),
             n_not_converged=self.table.status == "not_converged",
@@ -79,9 +79,9 @@ class Scores:
                 "r_sem": r.sem(axis=1),
                 "r_sem_over_seeds": by_seed.sem(),
                 "r_validation": self.by_neuron("r_validation").mean(axis=1),
-                "feve": self.by_neuron("feve").mean(axis=1),
+                "feve_mean": self.by_neuron("feve").mean(axis=1),
                 "feve_median": self.by_neuron("feve").median(axis=1),
-                "ccnorm": self.by_neuron("ccnorm").mean(axis=1),
+                "ccnorm_mean": self.by_neuron("ccnorm").mean(axis=1),
                 "n_neurons": len(self.scored),
                 "n_with_feve": self.by_neuron("feve").count(axis=1),
                 "n_seeds": by_seed.size(),
@@ -93,7 +93,27 @@ class Scores:
         for flag, score in (("best", "r_validation"), ("best_on_test", "r")):
             winners = layers[score].fillna(-np.inf).groupby([layers[name] for name in RUN]).idxmax()
             layers[flag] = layers.index.isin(winners)
-        return layers
+        return self._with_intervals(layers) if self.resamples else layers
+
+    def estimate(self, key: Key, score: str = "r") -> Estimate:
+        assert self.resamples
+        return self.resamples.of(key, score=score)
+
+    def _with_intervals(self, layers: pd.DataFrame) -> pd.DataFrame:
+        keys = [Key(*name) for name in layers[LAYER].itertuples(index=False)]
+        intervals = pd.DataFrame(
+            {
+                name: value
+                for score in ("r", "feve", "ccnorm")
+                for name, value in self.estimate(key, score).columns(score).items()
+            }
+            for key in keys
+        )
+        draws = pd.DataFrame([self.estimate(key).values[1:] for key in keys])
+        highest = draws.eq(draws.groupby([layers[name] for name in RUN]).transform("max"))
+        shared = highest / highest.groupby([layers[name] for name in RUN]).transform("sum")
+        intervals["p_best"] = shared.mean(axis=1)
+        return pd.concat([layers[LAYER], intervals, layers.drop(columns=[*LAYER, "r"])], axis=1)
 
     def matching(self, selection: Selection) -> pd.DataFrame:
         """Its rows of `layers`. With no variant named, controls count only if the model has nothing else."""

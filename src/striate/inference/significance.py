@@ -1,12 +1,14 @@
-"""The paper's significance tests."""
+"""The paper's significance tests, and the bootstrap's verdict on a difference."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
+from statsmodels.stats.multitest import multipletests
 
-ALPHA = 0.05
+from striate.scoring.bootstrap import ALPHA, Estimate
 
 
 def fisher_z(r: pd.Series) -> pd.Series:
@@ -30,7 +32,7 @@ def paired_t(first: pd.Series, second: pd.Series) -> Paired:
     change = fisher_z(first) - fisher_z(second)
     t = change.mean() / change.sem() if len(change) > 1 and change.sem() > 0 else np.nan
     df = max(len(change) - 1, 0)
-    return Paired(float((first - second).mean()), float(t), df, float(2 * stats.t.sf(abs(t), df)))
+    return Paired(float((first - second).mean()), float(t), df, float(2 * special.stdtr(df, -abs(t))))
 
 
 def neuron_tests(first: pd.Series, second: pd.Series, n_images: pd.Series) -> pd.DataFrame:
@@ -39,5 +41,28 @@ def neuron_tests(first: pd.Series, second: pd.Series, n_images: pd.Series) -> pd
     As in the paper it takes them for independent, which is conservative: they share their responses.
     """
     z = (fisher_z(first) - fisher_z(second)) / np.sqrt(2 / (n_images[first.index] - 3))
-    p = 2 * stats.norm.sf(z.abs())
+    p = 2 * special.ndtr(-z.abs())
     return pd.DataFrame({"z": z, "p": p, "better": (p < ALPHA) & (z > 0), "worse": (p < ALPHA) & (z < 0)})
+
+
+def judge(differences: Sequence[Estimate], margin: float) -> pd.DataFrame:
+    """Intervals and outcomes for one family of differences, with Holm's correction over the family.
+
+    One that is shown to lie within the margin is equivalent, even if it is also shown not to be zero.
+    """
+    table = pd.DataFrame(
+        [(*each.interval(), each.p, each.p_equivalent(margin)) for each in differences],
+        columns=["difference_low", "difference_high", "p_bootstrap", "p_equivalent"],
+        dtype=float,
+    )
+    table.insert(
+        3,
+        "p_holm",
+        multipletests(table.p_bootstrap.fillna(1), is_sorted=False, method="holm")[1] if differences else [],
+    )
+    sides = ["higher" if each.value > 0 else "lower" for each in differences]
+    return table.assign(
+        outcome=np.where(
+            table.p_equivalent < ALPHA, "equivalent", np.where(table.p_holm < ALPHA, sides, "inconclusive")
+        )
+    )

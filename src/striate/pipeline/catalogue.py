@@ -5,6 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from striate.cores.layout import ladder_layers
 from striate.errors import StriateError, listing, suggestion
 from striate.features.architectures import ARCHITECTURES, PUBLISHED_WEIGHTS, network_layers
 from striate.features.gabor_grid import gabor_layers
@@ -12,18 +13,16 @@ from striate.features.source import IMAGENET, Download, Layer, Source
 from striate.pipeline.freshness import fingerprint, remembered
 from striate.pipeline.provenance import versions
 from striate.storage import digest
-from striate.study.models import Model, Normalisation
+from striate.study.models import WITHOUT_WEIGHTS, Model, Normalisation
 
-BUILT_IN = ("pixels", "gabor", *ARCHITECTURES)
+BUILT_IN = (*WITHOUT_WEIGHTS, *ARCHITECTURES)
 DEFAULT_SIZE = 40
 
 
 def _ask(module: str, function: str, files: list[Path], *arguments: Any) -> dict[str, Any]:
     """Call a function of `striate.features` whose import is slow, unless its answer is remembered."""
     key = digest(function, repr(arguments), fingerprint("features"), versions())
-    return remembered(
-        key, files, lambda: getattr(import_module(f"striate.features.{module}"), function)(*arguments)
-    )
+    return remembered(key, files, lambda: getattr(import_module(f"striate.features.{module}"), function)(*arguments))
 
 
 @dataclass(frozen=True)
@@ -38,9 +37,7 @@ class Layers:
         names = [layer.name for layer in self.every]
         for name in model.layers or ():
             if uses := [other for other in names if other.startswith(f"{name}@")]:
-                raise StriateError(
-                    f'{model.name} runs "{name}" more than once. Choose from {listing(uses, 10)}.'
-                )
+                raise StriateError(f'{model.name} runs "{name}" more than once. Choose from {listing(uses, 10)}.')
             if name not in names:
                 raise StriateError(f'{model.name} has no layer "{name}". {suggestion(name, names)}')
         return [layer for layer in self.every if layer.name in (model.layers or self.defaults)]
@@ -81,7 +78,7 @@ class Entry:
     def _normalisation(self, native: Any, white: float | None) -> Any:
         asked = self.model.normalise
         if isinstance(asked, Normalisation):
-            values = asked.mean, asked.std
+            values: Any = asked.mean, asked.std
         else:
             values = {None: native, "zscore": None, "imagenet": IMAGENET}[asked]
         if values and not white:
@@ -98,19 +95,15 @@ class Entry:
         if source.features:
             found = _ask("precomputed", "describe", self.files, source.features, self.n_images)
         elif source.is_foreign:
-            bare = source.model_copy(
-                update={"variant": "random", "seed": 0, "weights": None, "normalise": None}
-            )
+            bare = source.model_copy(update={"variant": "random", "seed": 0, "weights": None, "normalise": None})
             found = _ask("foreign", "describe", self.files, bare, shape)
         else:
             if source.name == "pixels":
                 every = [
-                    Layer(
-                        name="pixels",
-                        shape=(*shape, 3 if source.colour and colour_images else 1),
-                        receptive_field=1,
-                    )
+                    Layer(name="pixels", shape=(*shape, 3 if source.colour and colour_images else 1), receptive_field=1)
                 ]
+            elif source.name == "ladder":
+                every = ladder_layers(self.model.stages, self.model.core, shape)
             elif source.name == "gabor":
                 every = gabor_layers(source.variant, self.model.grid, shape)
             else:
@@ -119,6 +112,4 @@ class Entry:
         code = (*self.files, *map(Path, found["files"])) if source.factory else ()
         every = [Layer(**layer) for layer in found["layers"]]
         defaults = found.get("defaults") or [layer.name for layer in every]
-        return Layers(
-            every, defaults, code, found.get("has_weights", False), found.get("ignores_seed", False)
-        )
+        return Layers(every, defaults, code, found.get("has_weights", False), found.get("ignores_seed", False))

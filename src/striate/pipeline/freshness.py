@@ -18,7 +18,7 @@ from typing import Any
 from striate.storage import canonical_json, digest, file_digest, remove, write_text
 
 _PACKAGE = Path(__file__).parents[1]
-_MEMO = Path(".snakemake/striate")
+MEMO = Path(".snakemake/striate")
 
 
 @cache
@@ -81,7 +81,7 @@ def due_marker(receipt: Path, renew: bool) -> Path:
 
     Asked for a table that exists, Snakemake would otherwise not look at the receipt beside it.
     """
-    marker = _MEMO / "due" / digest(receipt.parent, receipt.stem)[:16]
+    marker = MEMO / "due" / digest(receipt.parent, receipt.stem)[:16]
     if renew and not receipt.exists():
         write_text(marker, str(time.time_ns()))
     elif not marker.exists():
@@ -95,7 +95,7 @@ def remembered(key: str, files: Iterable[Path], compute: Callable[[], dict]) -> 
 
     The value may list under "files" others that it turned out to depend on.
     """
-    path = _MEMO / digest(key, signatures(files))
+    path = MEMO / digest(key, signatures(files))
     if path.exists():
         memo = json.loads(path.read_text(encoding="utf-8"))
         if signatures(memo["read"]) == memo["read"]:

@@ -1,5 +1,6 @@
 """What the Snakefile does around its rules: plan the study, share out the machine, and report failures."""
 
+import os
 import shutil
 import sys
 from collections.abc import Callable, Sequence
@@ -9,11 +10,13 @@ from typing import Any
 from striate.errors import StriateError
 from striate.pipeline.freshness import due_marker, void_outdated
 from striate.pipeline.needs import BASE_MINUTES, gpu_count, machine_memory_mb
-from striate.pipeline.plan import Job, Plan
+from striate.pipeline.plan import Job, plan_study
+from striate.pipeline.worker import WORKFLOW_PID
 from striate.storage import canonical_json
 from striate.study.load import load_study
 
 _CLUSTER_THREADS = 4
+_HEAVY = ("fit", "train_core", "fit_fold")
 
 
 class Launch:
@@ -21,9 +24,15 @@ class Launch:
         limits = workflow.resource_settings
         local = limits.nodes is None and not workflow.remote_exec
         self.is_main = workflow.is_main_process
+        os.environ[WORKFLOW_PID] = str(os.getpid())
+        # Every result is written whole or not at all, so an interrupted job can always just run again.
+        if workflow.dag_settings:
+            workflow.dag_settings.force_incomplete = True
+        overrides = dict(workflow.config_settings.config)
+        gpu_partition = overrides.pop("gpu_partition", None)  # the cluster's setting, not the study's
         try:
-            study = load_study(workflow.overwrite_configfiles, workflow.config_settings.config)
-            self.plan = Plan(study, local)
+            study = load_study(workflow.overwrite_configfiles, overrides)
+            self.plan = plan_study(study, local)
             gpus = gpu_count() if local and study.device != "cpu" else 0
             if local and study.device == "cuda" and not gpus:
                 raise StriateError('The study says "device: cuda", but PyTorch finds no GPU on this machine.')
@@ -34,14 +43,20 @@ class Launch:
         except StriateError as error:
             sys.exit(f"striate: {error}")
 
-        self.gpu = int(study.device == "cuda" or gpus > 0)
+        self.on_gpu = study.device == "cuda" or gpus > 0 or (study.device == "auto" and bool(gpu_partition))
+        self._gpu_partition = {"slurm_partition": gpu_partition} if gpu_partition else {}
+        self._share_of_gpus = 1 / gpus if gpus and study.kind == "images" else 0
         self._cores = (limits.cores or 1) if local else None
         self._memory_mb = int(0.9 * machine_memory_mb())
-        self._pending_work = sum(_work(job) for job in self.plan.pending() if job.rule == "fit")
+        self._pending_work = sum(_work(job) for job in self.plan.pending() if job.rule in _HEAVY)
         # Snakemake would otherwise start a job on every core, whatever memory and GPUs there are.
         for name, amount in (("mem_mb", self._memory_mb), ("gpu", gpus)):
             if local and amount and name not in workflow.global_resources:
                 workflow.register_resource(name, amount)
+
+    def gpu(self, count: int = 1) -> dict[str, Any]:
+        """The resources of a job that can use a GPU. It asks for one only if it will."""
+        return {"gpu": count, **self._gpu_partition} if self.on_gpu else {}
 
     def each(self, rule: str) -> "Directives":
         """For a rule that runs many jobs, told apart by the wildcard `job`."""
@@ -60,7 +75,7 @@ class Launch:
         if self._cores is None:
             return _CLUSTER_THREADS
         share = max(
-            2 * _work(job) / max(self._pending_work, 1e-9), job.needs.mem_mb / self._memory_mb, self.gpu
+            2 * _work(job) / max(self._pending_work, 1e-9), job.needs.mem_mb / self._memory_mb, self._share_of_gpus
         )
         return min(self._cores, max(1, round(self._cores * share)))
 
@@ -88,12 +103,10 @@ def _work(job: Job) -> float:
 class Directives:
     """The values of a rule's directives, looked up in the plan."""
 
-    def __init__(
-        self, launch: Launch, rule: str, jobs: Sequence[Job], name: str, due: Path | None = None
-    ) -> None:
+    def __init__(self, launch: Launch, rule: str, jobs: Sequence[Job], name: str, due: Path | None = None) -> None:
         self._launch, self._name, self._due = launch, name, due
         self._jobs = {job.receipt.name: job for job in jobs}
-        results = launch.plan.results
+        results, self.work = launch.plan.results, launch.plan.steps[rule].work
         self.receipt = str(results / "receipts" / rule / name)
         self.log = str(results / "logs" / rule / f"{jobs[0].name if due else name}.log")
         self.resources = {
@@ -107,9 +120,7 @@ class Directives:
 
     def _growing(self, need: str) -> Callable[[Any, int], int]:
         """A request that grows by half with each retry."""
-        return lambda wildcards, attempt: round(
-            getattr(self._job(wildcards).needs, need) * 1.5 ** (attempt - 1)
-        )
+        return lambda wildcards, attempt: round(getattr(self._job(wildcards).needs, need) * 1.5 ** (attempt - 1))
 
     def inputs(self, wildcards: Any) -> dict[str, list[str]]:
         job = self._job(wildcards)

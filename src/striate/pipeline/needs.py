@@ -13,9 +13,9 @@ from striate.errors import StriateError
 from striate.features.source import Layer
 from striate.pipeline.runs import Run
 from striate.pipeline.survey import Survey
-from striate.study.schema import Study
+from striate.study.schema import BaseStudy, Study
 
-_LIBRARIES_MB = 1200
+LIBRARIES_MB = 1200
 BASE_MINUTES = 15
 
 
@@ -37,23 +37,17 @@ def _responses_mb(data: Survey) -> int:
 
 def table_needs(data: Survey, n_fits: int) -> Needs:
     rows = n_fits * data.n_neurons
-    return Needs(
-        _LIBRARIES_MB + _responses_mb(data) + _megabytes(1500 * rows), minutes=BASE_MINUTES + rows // 10**4
-    )
+    return Needs(LIBRARIES_MB + _responses_mb(data) + _megabytes(1500 * rows), minutes=BASE_MINUTES + rows // 10**4)
 
 
 def recording_needs(data: Survey) -> Needs:
     images = _megabytes(4 * data.n_images * prod(data.image_shape))
-    return Needs(
-        _LIBRARIES_MB + _responses_mb(data) + min(2 * images, 8000),
-        images + 100,
-        BASE_MINUTES + images // 500,
-    )
+    return Needs(LIBRARIES_MB + _responses_mb(data) + min(2 * images, 8000), images + 100, BASE_MINUTES + images // 500)
 
 
 def stimuli_needs(data: Survey, size: int, colour: bool) -> Needs:
     images = _megabytes(4 * data.n_images * size**2 * (3 if colour else 1))
-    return Needs(_LIBRARIES_MB + 2 * images, images + 10, BASE_MINUTES + data.n_images // 5000)
+    return Needs(LIBRARIES_MB + 2 * images, images + 10, BASE_MINUTES + data.n_images // 5000)
 
 
 def block_needs(study: Study, data: Survey, run: Run, layers: Sequence[Layer]) -> Needs:
@@ -63,23 +57,35 @@ def block_needs(study: Study, data: Survey, run: Run, layers: Sequence[Layer]) -
     train = 1 - split.test_share - split.validation if split else 0.64
     # Training rows are float32 and the others float16. Adam adds a transposed copy and its own state.
     fitting = widest * data.n_images * (2 + 2 * train) + min(widest, 2**14) * data.n_images * 4
-    if run.readout.solver == "adam":
+    dense = run.readout.solver == "adam" or run.readout.kind != "lasso"
+    if dense:
         fitting += widest * (8 * data.n_images + 60 * data.n_neurons)
+    if run.readout.kind == "ridge":
+        fitting += 24 * min(widest, train * data.n_images) ** 2
     extracting = stimuli_needs(data, run.source.size, run.source.colour).disk_mb + _megabytes(1500 * total)
-    slowness = 400 if run.readout.solver == "adam" else 12 if run.readout.penalty == "auto" else 1
-    work = data.n_images * (total + 20_000 * len(layers)) * (1 + slowness * data.n_neurons / 166)
+    slowness = 400 if run.readout.solver == "adam" else 30 if dense else 6 if run.readout.penalty == "auto" else 1
+    slowness += 6 * ("tuned" in run.audit)
+    neurons = data.n_neurons + 3 * study.audit.known_depth * ("known_depth" in run.audit)
+    work = data.n_images * (total + 20_000 * len(layers)) * (1 + slowness * neurons / 166)
     return Needs(
-        _LIBRARIES_MB + max(extracting, _megabytes(fitting) + _responses_mb(data)),
+        LIBRARIES_MB + max(extracting, _megabytes(fitting) + _responses_mb(data)),
         _megabytes(2 * total * data.n_images) + 100,
         BASE_MINUTES + work / 1e9,
     )
+
+
+def core_needs(data: Survey, run: Run, layer: Layer) -> Needs:
+    maps = _megabytes(4 * 256 * (20 * layer.n_features + data.n_neurons * layer.n_features / 16))
+    work = data.n_images * layer.n_features * layer.parameters["epochs"] * (1 + data.n_neurons / 500)
+    memory = stimuli_needs(data, run.source.size, False).mem_mb + _responses_mb(data) + maps
+    return Needs(memory, minutes=BASE_MINUTES + work / 2e8)
 
 
 def machine_memory_mb() -> int:
     return _megabytes(psutil.virtual_memory().total)
 
 
-def refuse_beyond_limits(study: Study, what: str, needs: Needs, local: bool) -> None:
+def refuse_beyond_limits(study: BaseStudy, what: str, needs: Needs, local: bool) -> None:
     """On a cluster, this machine's size says nothing, so only limits that the study states apply."""
     memory = study.limits.memory_gb or (machine_memory_mb() / 1000 if local else None)
     disk = study.limits.disk_gb or shutil.disk_usage(Path.cwd()).free / 1e9
@@ -87,7 +93,7 @@ def refuse_beyond_limits(study: Study, what: str, needs: Needs, local: bool) -> 
         if limit and needed > 1000 * limit:
             raise StriateError(
                 f"{what} needs about {needed / 1000:,.1f} GB of {kind}, but the limit is {limit:,.1f} GB. "
-                f'Choose smaller "sizes" or fewer "layers", or set "limits: {{{kind}_gb: ...}}" '
+                f'Make the study smaller ("sizes" and "layers"; for movies, "train_bins"), or set "limits: {{{kind}_gb: ...}}" '
                 "if the jobs will have more."
             )
 

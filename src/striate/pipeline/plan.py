@@ -1,50 +1,20 @@
 """A study as jobs: each one's settings, files, receipt and needs. The rules only look these up."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from striate.errors import StriateError
-from striate.features.source import Download, Layer, Source
+from striate.features.source import Download
 from striate.pipeline import needs
-from striate.pipeline.figures import choose_architectures, choose_figures
 from striate.pipeline.freshness import fingerprint
 from striate.pipeline.needs import Needs
-from striate.pipeline.runs import DOWNLOADS, Roster, Run
-from striate.pipeline.survey import survey
-from striate.storage import canonical_json, digest, file_digest
-from striate.study.load import WORKFLOW_ROOT
+from striate.pipeline.steps import Step
+from striate.storage import canonical_json, digest
+from striate.study.movie import MovieStudy
 from striate.study.schema import Study
-
-_CADENA = "2e31e304e03d6357c98ac735a1fe5788"
-CADENA_URL = f"https://doid.gin.g-node.org/{_CADENA}/{_CADENA}.zip"
-PUBLISHED = WORKFLOW_ROOT / "resources/published/miao_tong_2024.yaml"
-
-# A block of layers is extracted and fitted together. This bounds its disk (2 bytes a value) and memory.
-BLOCK_VALUES, BLOCK_FEATURES = 2 * 10**9, 10**6
-
-FIT_CODE = (
-    "features",
-    "readouts",
-    "recordings/trials.py",
-    "recordings/arrays.py",
-    "compute.py",
-    "pipeline/jobs/fits.py",
-)
-_TABLE_CODE = ("inference", "tables.py")
-CODE = {
-    "import_recording": ("recordings", "pipeline/jobs/data.py"),
-    "preprocess": ("stimuli", "pipeline/jobs/data.py"),
-    "fit": FIT_CODE,
-    "describe_neurons": ("scoring", "tables.py", "pipeline/jobs/scores.py"),
-    "score": ("scoring", "tables.py", "pipeline/jobs/scores.py"),
-    "compare_families": (*FIT_CODE, *_TABLE_CODE, "scoring", "pipeline/jobs/families.py"),
-    "statistics": (*_TABLE_CODE, "pipeline/jobs/statistics.py"),
-    "tabulate": ("features/architectures.py", "report", "pipeline/jobs/report.py"),
-    "plot": (*_TABLE_CODE, "report", "pipeline/jobs/report.py"),
-    "write_report": (*_TABLE_CODE, "report", "pipeline/jobs/report.py"),
-}
 
 
 @dataclass(frozen=True)
@@ -58,42 +28,39 @@ class Job:
     needs: Needs
 
 
-@dataclass
-class Plan:
-    study: Study
-    local: bool = True  # whether jobs run on this machine
-    jobs: dict[Path, Job] = field(default_factory=dict)  # by receipt, each after those it follows
+class Plan(ABC):
+    """What image and movie studies share: a recording, scores for each model, figures and a report."""
 
-    def __post_init__(self) -> None:
-        study = self.study
+    steps: Mapping[str, Step]
+    tables: tuple[str, ...]  # those of `statistics` that are always written
+    recording: Job
+    neurons: Job
+    scores: dict[str, Job]
+    statistics: Job
+    figures: dict[str, Job]
+    report: Job
+    _table_needs: Needs
+
+    def __init__(self, study: Study | MovieStudy, local: bool) -> None:
+        self.study, self.local = study, local  # local: jobs run on this machine
         self.results = Path("results") / study.study
-        self.data = survey(study.dataset)
-        self.roster = Roster(study, self.results, self.data)
-        self.runs = list(self.roster.runs.values())
-        self.n_fits = sum(len(run.layers) for run in self.runs)
-        self.inputs = {run.model: _input_in_words(run.source, self.data.white) for run in self.runs}
-        self.downloads = dict(self.roster.downloads)
-        self._table_needs = needs.table_needs(self.data, self.n_fits)
+        self.jobs: dict[Path, Job] = {}  # by receipt, each after those it follows
+        self.downloads: dict[Path, Download] = {}
+        self.architectures: dict[str, Job] = {}
 
-        self.recording = self._plan_recording()
-        self.neurons = self._job("describe_neurons", "neurons", {}, [self.recording])
-        self.stimuli = {run.source.stimuli: self._plan_stimuli(run) for run in self.runs if run.source.size}
-        self.blocks: dict[str, list[Job]] = {}
-        for run in self.runs:
-            self.blocks.setdefault(run.model, []).extend(self._plan_blocks(run))
-        self.scores = {model: self._plan_scores(model) for model in self.blocks}
-        self.statistics = self._plan_statistics()
-        self.figures = self._plan_figures()
-        self.architectures = {
-            name: self._job("tabulate", name, {"networks": networks})
-            for name, networks in choose_architectures(study).items()
-        }
-        self.report = self._plan_report()
-        self._refuse_clashing_names()
+    @abstractmethod
+    def summary(self) -> str: ...
+
+    def pending(self) -> list[Job]:
+        return [job for job in self.jobs.values() if not job.receipt.exists()]
+
+    def refuse_if_too_large(self) -> None:
+        for job in sorted(self.pending(), key=lambda job: -job.needs.mem_mb):
+            needs.refuse_beyond_limits(self.study, f"The job {job.name}", job.needs, self.local)
 
     def _refuse_clashing_names(self) -> None:
         """Models, figures and tables are targets by name, beside the rules."""
-        taken = ["all", "fetch", "download", "extract", *CODE]
+        taken = ["all", "fetch", "download", "extract", "oracle", *self.steps]
         for name in (*self.scores, *self.figures, *self.architectures):
             if name in taken:
                 raise StriateError(f'"{name}" is already the name of a target. Choose another label or name.')
@@ -110,168 +77,14 @@ class Plan:
     ) -> Job:
         receipts = [job.receipt for job in after]
         text = canonical_json({"results": self.results, "name": name, **settings})
-        key = digest(text, fingerprint(*CODE[rule]), receipts)[:12]
+        key = digest(text, fingerprint(*self.steps[rule].code), receipts)[:12]
         receipt = self.results / "receipts" / rule / f"{name}.{key}"
         job = Job(rule, name, receipt, text, receipts, list(files), job_needs or self._table_needs)
         return self.jobs.setdefault(receipt, job)
 
-    def summary(self) -> str:
-        lines = [f"striate: {self.study.study} has {self.n_fits:,} fits of {self.data.n_neurons:,} neurons."]
-        lines += [
-            "  {model}: {why}".format(**o) for o in self.roster.omitted if o["why"].startswith("not run")
-        ]
-        return "\n".join(lines)
 
-    def pending(self) -> list[Job]:
-        return [job for job in self.jobs.values() if not job.receipt.exists()]
+def plan_study(study: Study | MovieStudy, local: bool = True) -> Plan:
+    from striate.pipeline.image_plan import ImagePlan
+    from striate.pipeline.movie_plan import MoviePlan
 
-    def kept_mb(self) -> float:
-        """The disk that results take once the study has finished."""
-        kept = ["import_recording", "preprocess"] + ["fit"] * self.study.keep_activations
-        each_fit = self.data.n_neurons * (1.5 * self.data.n_images + 4000) / 1e6
-        return self.n_fits * each_fit + sum(
-            job.needs.disk_mb for job in self.jobs.values() if job.rule in kept
-        )
-
-    def refuse_if_too_large(self) -> None:
-        for job in sorted(self.pending(), key=lambda job: -job.needs.mem_mb):
-            needs.refuse_beyond_limits(self.study, f"The job {job.name}", job.needs, self.local)
-        if self.study.keep_activations and not any(job.receipt.exists() for job in self.jobs.values()):
-            needs.refuse_beyond_limits(
-                self.study, "Keeping every activation", Needs(0, round(self.kept_mb())), False
-            )
-
-    def _plan_recording(self) -> Job:
-        dataset = self.study.dataset.model_copy(update={"crop": None, "centre": None, "url": None})
-        if dataset.name == "cadena2019" and dataset.path is None:
-            by_hand = [DOWNLOADS / name for name in ("cadena_ploscb_data.pkl", f"{_CADENA}.zip")]
-            path = next(filter(Path.exists, by_hand), DOWNLOADS / "cadena2019.zip")
-            self.downloads[path] = Download(file=path.name, url=self.study.dataset.url or CADENA_URL)
-            dataset = dataset.model_copy(update={"path": path})
-        self.dataset = dataset
-        settings = {"dataset": dataset.model_dump()}
-        return self._job(
-            "import_recording", "recording", settings, (), dataset.files, needs.recording_needs(self.data)
-        )
-
-    def _plan_stimuli(self, run: Run) -> Job:
-        size, colour = run.source.size, run.source.colour
-        settings = {"framing": self.study.dataset.framing.model_dump(), "size": size, "colour": colour}
-        job_needs = needs.stimuli_needs(self.data, size, colour)
-        return self._job("preprocess", run.source.stimuli, settings, [self.recording], (), job_needs)
-
-    def _plan_blocks(self, run: Run) -> Iterator[Job]:
-        budget = min(BLOCK_FEATURES, BLOCK_VALUES // self.data.n_images)
-        for number, layers in enumerate(_blocks(run.layers, budget), 1):
-            yield self._job(
-                "fit",
-                f"{run.model}-{run.name}-part{number}",
-                {
-                    "run": run.model_copy(update={"layers": layers}).model_dump(),
-                    "keep": self.study.keep_activations,
-                },
-                [self.recording, *([self.stimuli[run.source.stimuli]] if run.source.size else [])],
-                _files([run]),
-                needs.block_needs(self.study, self.data, run, layers),
-            )
-
-    def runs_of(self, model: str) -> list[Run]:
-        return [run for run in self.runs if run.model == model]
-
-    def _plan_scores(self, model: str) -> Job:
-        settings = {"runs": [run.model_dump() for run in self.runs_of(model)]}
-        return self._job("score", model, settings, [self.recording, *self.blocks[model]])
-
-    def _plan_family_check(self, model: str) -> Job:
-        runs = [run for run in self.runs_of(model) if not run.source.seed]
-        largest = max((block.needs for block in self.blocks[model]), key=lambda n: n.mem_mb)
-        settings = {"runs": [run.model_dump() for run in runs]}
-        return self._job(
-            "compare_families", model, settings, [self.neurons, self.scores[model]], _files(runs), largest
-        )
-
-    def _plan_statistics(self) -> Job:
-        study = self.study
-        checks = [self._plan_family_check(model) for model in self.scores if study.compare_families]
-        claims = study.claims or study.dataset.name == "cadena2019"
-        settings = {
-            "models": list(self.scores),
-            "compare_families": study.compare_families,
-            "claims": file_digest(PUBLISHED) if claims else None,
-            "departures": _departures(study),
-        }
-        return self._job("statistics", "statistics", settings, [self.neurons, *self.scores.values(), *checks])
-
-    def _plan_figures(self) -> dict[str, Job]:
-        jobs = {}
-        for name, figure in choose_figures(self.study, self.runs).items():
-            wanted = {selection.model for selection in (*figure.models, *(figure.scatter or ()))}
-            models = [model for model in self.scores if model in wanted]
-            settings = {
-                "runs": [r.model_dump() for r in self.runs if figure.plot == "neurons" and not r.source.seed],
-                "figure": figure.model_dump(),
-                "models": models,
-                "framing": self.study.dataset.framing.model_dump(),
-                "omitted": [entry for entry in self.roster.omitted if entry["model"] in wanted],
-            }
-            jobs[name] = self._job("plot", name, settings, [self.neurons, *(self.scores[m] for m in models)])
-        return jobs
-
-    def _plan_report(self) -> Job:
-        settings = {
-            "study": self.study.model_dump(),
-            "figures": list(self.figures),
-            "architectures": list(self.architectures),
-            "omitted": self.roster.omitted,
-            "first_fits": {
-                run.model: run.fit_path(self.results, run.layers[0].name)
-                for run in sorted(self.runs, key=lambda run: run.source.weights is not None)
-            },
-            "inputs": self.inputs,
-            "trained": {recipe.network: path for path, recipe in self.roster.training.items()},
-        }
-        after = [self.statistics, *self.figures.values(), *self.architectures.values()]
-        return self._job("write_report", "report", settings, after)
-
-
-def _files(runs: Sequence[Run]) -> list[Path]:
-    return sorted({path for run in runs for path in run.source.files})
-
-
-def _input_in_words(source: Source, white: float | None) -> str:
-    if source.features:
-        return f"precomputed, from {source.features.path.name}"
-    words = ["colour" if source.colour else "grey", "z-scored with one mean and SD over all images"]
-    if source.normalise and white:
-        mean, sd = (", ".join(f"{value / white:.4g}" for value in values) for values in source.normalise)
-        words[1] = f"scaled from 0 to 1 (white is {white:g}), then normalised with mean {mean} and SD {sd}"
-    if source.square:
-        words.append(f"padded to {source.size} x {source.size} if not square")
-    return ", ".join(words) + (f"; network from {source.library}" if source.library else "")
-
-
-def _blocks(layers: Sequence[Layer], budget: int) -> list[list[Layer]]:
-    """Consecutive layers whose features fit the budget; a wider layer stands alone.
-
-    They are filled from the deep end, since each block pays for a pass up to its last layer.
-    """
-    blocks: list[list[Layer]] = [[]]
-    for layer in reversed(layers):
-        if blocks[0] and sum(member.n_features for member in (*blocks[0], layer)) > budget:
-            blocks.insert(0, [])
-        blocks[0].insert(0, layer)
-    return blocks
-
-
-def _departures(study: Study) -> list[str]:
-    """The settings that differ from the paper's and bear on every fitted value."""
-    readout, dataset = study.readout, study.dataset
-    differences = {
-        "exact solver": readout.solver != "adam",
-        f"penalty {readout.penalty}": readout.penalty != 0.03,
-        "Gaussian readout": readout.family == "gaussian",
-        "exp link": readout.link != "elu",
-        "another crop": dataset.crop != (80, 80) or dataset.centre is not None,
-        "another split": dataset.split is not None,
-    }
-    return [name for name, differs in differences.items() if differs]
+    return MoviePlan(study, local) if isinstance(study, MovieStudy) else ImagePlan(study, local)

@@ -4,7 +4,9 @@ import platform
 from functools import cache
 from importlib.metadata import version
 
-_PACKAGES = "striate torch torchvision timm numpy scipy numba pandas xarray zarr pillow scikit-learn scikit-image snakemake"
+_PACKAGES = (
+    "striate torch torchvision timm numpy scipy numba pandas xarray zarr pillow scikit-learn scikit-image snakemake"
+)
 
 
 @cache

@@ -7,13 +7,13 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from striate.errors import StriateError
+from striate.errors import StriateError, listing
 from striate.features.source import Download, Layer, Source
 from striate.pipeline.catalogue import Entry
 from striate.pipeline.survey import Survey
 from striate.stimuli.geometry import crop_shape, resized_shape
 from striate.storage import digest
-from striate.study.models import Readout
+from striate.study.models import WITHOUT_WEIGHTS, Model, Readout
 from striate.study.schema import Study
 from striate.training.recipes import Recipe, recipe_for
 
@@ -25,6 +25,7 @@ class Run(BaseModel):
     source: Source
     layers: list[Layer]
     readout: Readout
+    audit: list[str] = []  # the further analyses of its layers: tuned, known_depth
 
     @property
     def name(self) -> str:
@@ -60,20 +61,46 @@ class Roster:
         crop = crop_shape(self.data.image_shape, self.study.dataset.framing)
         for model in self.study.models:
             entry = Entry(model, self.data.white, self.data.n_images)
+            if not model.label and (kind := self._readout(model).kind) != self.study.readout.kind:
+                entry.label += f"_{kind}"
             for size in entry.sizes:
                 for source in self._sources(entry, size):
                     self._add(entry, source, resized_shape(crop, size))
         if not self.runs:
             reasons = "\n".join("{model}, {what}: {why}".format(**entry) for entry in self.omitted)
             raise StriateError(f"The study has nothing to fit.\n{reasons}")
+        self.networks = [model for model in dict.fromkeys(model for model, _ in self.runs) if self._plan_audit(model)]
+
+    def _readout(self, model: Model) -> Readout:
+        """A model's own settings go on top of the study's, unless they are for another kind of readout."""
+        own, shared = model.readout, self.study.readout
+        if own is None or ("kind" in own.model_fields_set and own.kind != shared.kind):
+            return own or shared
+        return shared.model_copy(update=own.model_dump(exclude_unset=True))
+
+    def _plan_audit(self, model: str) -> bool:
+        """Give a network's main runs their further analyses: at the sizes that have controls, or else at all."""
+        runs = [run for run in self.runs.values() if run.model == model]
+        variants = {run.source.variant for run in runs}
+        variant = next((name for name in ("pretrained", "random") if name in variants), None)
+        main = [run for run in runs if run.source.variant == variant and not run.source.seed]
+        if not main or min(len(run.layers) for run in main) < 2:
+            return False
+        controls = {run.name: len({o.source.variant for o in runs if o.source.size == run.source.size}) for run in main}
+        for run in main:
+            if controls[run.name] == max(controls.values()):
+                tuned = self.study.audit.tuned_penalty and run.readout.penalty != "auto"
+                run.audit = ["tuned"] * tuned + ["known_depth"] * bool(self.study.audit.known_depth)
+        return True
 
     def _sources(self, entry: Entry, size: int) -> Iterator[Source]:
         model = entry.model
-        if model.features or model.name in ("pixels", "gabor"):
+        if model.features or model.name in WITHOUT_WEIGHTS:
             for control in model.controls:
-                self._omit(
-                    entry, control, "not applicable: striate has no weights of this model to randomise."
-                )
+                self._omit(entry, control, "not applicable: striate has no weights of this model to randomise.")
+            if model.name == "ladder":
+                yield from (entry.source("trained", size, seed=seed) for seed in range(self.study.seeds))
+                return
             for variant in ["precomputed"] if model.features else model.variants:
                 yield entry.source(variant, size)
             return
@@ -81,11 +108,11 @@ class Roster:
             weights = self._weights(entry)
             if weights or model.factory:
                 yield entry.source("pretrained", size, weights=weights)
-        for control in sorted({*model.controls, *(["random"] if model.weights == "random" else [])}):
+        for control in ("random", "single_relu"):
+            if control not in (*model.controls, model.weights):
+                continue
             if control == "single_relu" and not entry.is_built_in:
-                self._omit(
-                    entry, control, "not applicable: only the paper's networks have a single-ReLU twin."
-                )
+                self._omit(entry, control, "not applicable: only the paper's networks have a single-ReLU twin.")
                 continue
             for seed in range(self.study.seeds):
                 yield entry.source(control, size, seed=seed, init=model.init)
@@ -105,16 +132,12 @@ class Roster:
         if entry.is_built_in and self.study.imagenet:
             recipe = recipe_for(model.name, self.study.imagenet)
             # Named by its recipe alone, so that no edit to striate throws away days of training.
-            path = (
-                self.results / "networks" / f"{model.name}-{digest(recipe.model_dump())[:8]}" / "weights.pt"
-            )
+            path = self.results / "networks" / f"{model.name}-{digest(recipe.model_dump())[:8]}" / "weights.pt"
             self.training[path] = recipe
             return path
         if not model.factory:
             train = "Set `imagenet: PATH` to train it, or give" if entry.is_built_in else "Give"
-            self._omit(
-                entry, "pretrained", f"not run: its weights were never published. {train} it `weights: PATH`."
-            )
+            self._omit(entry, "pretrained", f"not run: its weights were never published. {train} it `weights: PATH`.")
         return None
 
     def _add(self, entry: Entry, source: Source, shape: tuple[int, int]) -> None:
@@ -127,11 +150,16 @@ class Roster:
                 'network. Let it only build the network, and give its checkpoint as "weights".'
             )
         chosen = layers.chosen(entry.model)
+        flat = [layer.name for layer in chosen if layer.n_features and len(layer.shape) != 3]
+        if flat and self._readout(entry.model).kind == "factorised":
+            raise StriateError(
+                f"{entry.label}: the factorised readout needs a spatial map, which {listing(flat)} is not."
+            )
         if empty := [layer.name for layer in chosen if not layer.n_features]:
             self._omit(entry, ", ".join(empty), f"no output at {source.size} px.")
         if chosen := [layer for layer in chosen if layer.n_features]:
             source = source.model_copy(update={"code": layers.code})
-            self._merge(Run(model=entry.label, source=source, layers=chosen, readout=self.study.readout))
+            self._merge(Run(model=entry.label, source=source, layers=chosen, readout=self._readout(entry.model)))
 
     def _merge(self, run: Run) -> None:
         """Entries may share a label, so long as their rows in the tables cannot be confused."""
@@ -140,8 +168,10 @@ class Roster:
                 continue
             same_variant = other.source.variant == run.source.variant
             ignored = {"size", "seed"} if same_variant else {"size", "seed", "variant", "init", "weights"}
-            if other.source.model_dump(exclude=ignored) != run.source.model_dump(exclude=ignored) or (
-                other.name == run.name and other != run
+            if (
+                other.readout != run.readout
+                or other.source.model_dump(exclude=ignored) != run.source.model_dump(exclude=ignored)
+                or (other.name == run.name and other != run)
             ):
                 raise StriateError(
                     f'Two entries of "models" are both called "{run.model}" but differ. Give one a "label".'

@@ -1,5 +1,7 @@
 """The size of a recording, which planning needs before any job has run."""
 
+from pathlib import Path
+
 from pydantic import BaseModel
 
 from striate.errors import StriateError
@@ -14,16 +16,19 @@ class Survey(BaseModel):
     n_repeats: int
     image_shape: tuple[int, ...]
     white: float | None = 255
+    has_subgroups: bool = True  # subjects or image types
+
+
+def refuse_missing(files: list[Path]) -> None:
+    for path in files:
+        if not path.exists():
+            raise StriateError(f"{path} does not exist. Paths in a study file are relative to that file.")
 
 
 def survey(dataset: Dataset) -> Survey:
-    for path in dataset.files:
-        if not path.exists():
-            raise StriateError(f"{path} does not exist. Paths in a study file are relative to that file.")
+    refuse_missing(dataset.files)
     if dataset.name:  # the defaults are the size of Cadena's
-        return Survey(
-            n_images=dataset.n_images, n_neurons=dataset.n_neurons, n_repeats=4, image_shape=(140, 140)
-        )
+        return Survey(n_images=dataset.n_images, n_neurons=dataset.n_neurons, n_repeats=4, image_shape=(140, 140))
 
     def look() -> dict:
         from striate.recordings.own import load_own
@@ -37,6 +42,7 @@ def survey(dataset: Dataset) -> Survey:
             n_repeats=repeats,
             image_shape=shape,
             white=recording.notes["white"],
+            has_subgroups="subject" in recording.by_neuron or "image_type" in recording.by_stimulus,
         ).model_dump()
 
     key = digest(dataset.model_dump(), fingerprint("recordings", "pipeline/survey.py"))

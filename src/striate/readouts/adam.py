@@ -19,23 +19,20 @@ BATCH, LEARNING_RATE, EPSILON = 256, 1e-4, 1e-4
 CHECK_EVERY, PATIENCE, STAGE_STEPS, STAGES = 100, 10, 10_000, 3
 
 
+def pointwise_loss(drive: torch.Tensor, response: torch.Tensor, loss: int) -> torch.Tensor:
+    if loss == GAUSSIAN:
+        return 0.5 * (drive - response) ** 2
+    log_rate = drive if loss == POISSON_EXP else drive.clamp(max=1) - 1 + drive.clamp(min=1).log()
+    return log_rate.exp() - response * log_rate
+
+
 def mean_loss(drive: torch.Tensor, response: torch.Tensor, share: torch.Tensor, loss: int) -> torch.Tensor:
     """Each neuron's loss over (stimulus, neuron), weighted by `share`, and averaged over neurons."""
-    if loss == GAUSSIAN:
-        values = 0.5 * (drive - response) ** 2
-    else:
-        log_rate = drive if loss == POISSON_EXP else drive.clamp(max=1) - 1 + drive.clamp(min=1).log()
-        values = log_rate.exp() - response * log_rate
-    return (values * share).sum(0).mean()
+    return (pointwise_loss(drive, response, loss) * share).sum(0).mean()
 
 
 def solve_adam(
-    design: Design,
-    trials: np.ndarray,
-    validation: Targets,
-    loss: int,
-    penalty: float,
-    device: torch.device,
+    design: Design, trials: np.ndarray, validation: Targets, loss: int, penalty: float, device: torch.device
 ) -> Solution:
     """`trials` is (repeat, training stimulus, neuron); `validation` describes the first held-out stimuli."""
     train = Targets.from_trials(trials)

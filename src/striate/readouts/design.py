@@ -30,9 +30,7 @@ class Design:
     n_columns: int
 
     @classmethod
-    def from_blocks(
-        cls, blocks: Iterable[np.ndarray], n_columns: int, train: np.ndarray, held_out: np.ndarray
-    ) -> Self:
+    def from_blocks(cls, blocks: Iterable[np.ndarray], n_columns: int, train: np.ndarray, held_out: np.ndarray) -> Self:
         """Read (stimulus, column) blocks, left to right. `train` and `held_out` are row numbers."""
         centred = np.empty((n_columns, len(train)), np.float32)
         moments = np.empty((3, n_columns))
@@ -82,9 +80,7 @@ class Design:
         narrow = self.held_out.dtype == np.float16
         values = self.held_out.view(np.uint16) if narrow else self.held_out
         out = np.zeros(values.shape[1] if stimuli is None else stimuli)
-        _accumulate(
-            values, _FLOAT16 if narrow else None, features, weights / self.scale[features], self.mean, out
-        )
+        _accumulate(values, _FLOAT16 if narrow else None, features, weights / self.scale[features], self.mean, out)
         return out
 
 

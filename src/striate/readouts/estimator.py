@@ -108,10 +108,7 @@ class LassoReadout(MultiOutputMixin, RegressorMixin, BaseEstimator):
         penalty: float | np.ndarray | Literal["auto"],
     ) -> None:
         design = Design.from_array(features, np.flatnonzero(~held_out), np.flatnonzero(held_out))
-        train, validation = (
-            Targets.from_trials(trials[:, ~held_out]),
-            Targets.from_trials(trials[:, held_out]),
-        )
+        train, validation = (Targets.from_trials(trials[:, ~held_out]), Targets.from_trials(trials[:, held_out]))
         solution = solve_lasso(design, train, self._loss, penalty, validation, torch_device(self.device))
         self.coef_, self.intercept_ = solution.coef, solution.intercept
         self.penalty_, self.status_ = solution.penalty, solution.status

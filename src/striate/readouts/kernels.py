@@ -21,9 +21,7 @@ def centred_gram(
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _weighted_rows(
-    design: np.ndarray, features: np.ndarray, centre: np.ndarray, factor: np.ndarray
-) -> np.ndarray:
+def _weighted_rows(design: np.ndarray, features: np.ndarray, centre: np.ndarray, factor: np.ndarray) -> np.ndarray:
     rows = np.empty((len(features), design.shape[1]), np.float32)
     for j, feature in enumerate(features):
         for i in range(design.shape[1]):
@@ -145,10 +143,7 @@ def descend(
                 for i in range(len(slope)):
                     first += curvature[i] * row[i]
                     second += curvature[i] * row[i] * row[i]
-                centre[j], diagonal[j] = (
-                    first / total,
-                    max(second - first**2 / total, 1e-4 * second + 1e-9 * total),
-                )
+                centre[j], diagonal[j] = (first / total, max(second - first**2 / total, 1e-4 * second + 1e-9 * total))
             pull = weights[j] * diagonal[j] - gradient
             new = np.sign(pull) * max(abs(pull) - penalty, 0.0) / diagonal[j]
             change, middle = np.float32(new - weights[j]), centre[j]

@@ -139,10 +139,9 @@ class _PathNeuron(_Neuron):
     """One neuron on a path of falling penalties, which keeps the fit that is best on validation."""
 
     def __init__(self, design: Design, train: Targets, index: int, loss: int, validation: Targets) -> None:
-        response, share = train.response[index], train.share[index]
-        mean = response @ share
+        (mean,), (sd,) = train.of([index]).moments()
         # The gradient's natural size, so that one path suits mean counts of 0.01 and of 500.
-        unit = np.sqrt((response - mean) ** 2 @ share) / (max(mean, 1) if loss == POISSON_ELU else 1)
+        unit = sd / (max(mean, 1) if loss == POISSON_ELU else 1)
         super().__init__(design, train, index, loss, PATH_START * unit)
         self.validation = validation.response[index], validation.share[index]
         if self.fit.status == "ok" and not self.validation[1].any():
@@ -161,9 +160,7 @@ class _PathNeuron(_Neuron):
         self.gains.append(gain)
         if gain > best_gain:
             self.best = copy(self.fit)
-        levelled = len(self.fit.features) > PATH_MIN_WEIGHTS and gain - best_gain < PATH_MIN_GAIN * max(
-            gain, 0
-        )
+        levelled = len(self.fit.features) > PATH_MIN_WEIGHTS and gain - best_gain < PATH_MIN_GAIN * max(gain, 0)
         if levelled or len(self.gains) == PATH_STEPS or self.fit.status != "ok":
             self.best.status = self.fit.status
             self.fit = self.best

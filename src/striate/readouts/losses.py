@@ -1,6 +1,7 @@
 """The three losses, as functions of the drive z = w.x + b, and the responses they are measured against."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -80,3 +81,11 @@ class Targets:
         response = np.nansum(trials, 0, dtype=np.float64).T / np.maximum(counts, 1)
         share = counts / np.maximum(counts.sum(1, keepdims=True), 1)
         return cls(np.ascontiguousarray(response), np.ascontiguousarray(share))
+
+    def of(self, neurons: Sequence[int] | np.ndarray) -> Self:
+        return type(self)(self.response[neurons], self.share[neurons])
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each neuron's mean, and the SD of its trial means."""
+        mean = (self.response * self.share).sum(1)
+        return mean, np.sqrt(((self.response - mean[:, None]) ** 2 * self.share).sum(1))

@@ -65,14 +65,8 @@ def solve_working_set(
         drive_change = intercept_change + kernels.combine(design, features, change)
         step, at = _line_search(at, drive_change, weights, change, penalty)
         weights, intercept = weights + step * change, intercept + step * intercept_change
-        gradient, intercept_gradient = (
-            kernels.project(design, features, at.slope),
-            at.slope.sum(dtype=np.float64),
-        )
-        previous, violation = (
-            violation,
-            max(kernels.violation(gradient, weights, penalty), abs(intercept_gradient)),
-        )
+        gradient, intercept_gradient = (kernels.project(design, features, at.slope), at.slope.sum(dtype=np.float64))
+        previous, violation = (violation, max(kernels.violation(gradient, weights, penalty), abs(intercept_gradient)))
         if violation <= tolerance or (fresh and not step):
             break
         # An old Gram matrix serves while it makes progress.

@@ -61,8 +61,6 @@ class Solution:
             coef,
             np.array([fit.intercept for fit in fits]) - shifts,
             np.array([fit.penalty for fit in fits]),
-            np.array(
-                ["empty" if fit.status == "ok" and not len(fit.weights) else fit.status for fit in fits]
-            ),
+            np.array(["empty" if fit.status == "ok" and not len(fit.weights) else fit.status for fit in fits]),
             rate(np.stack([fit.drive(design) for fit in fits], axis=1), loss),
         )

@@ -1,5 +1,6 @@
 """Arrays from the files that labs keep them in: NumPy, MATLAB, HDF5, NetCDF and zarr."""
 
+import mmap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -40,6 +41,11 @@ class Array:
     def __getitem__(self, rows: slice) -> np.ndarray:
         with reading(self.path, "an array"):
             values = np.asarray(self.data[(slice(None),) * self.order[0] + (rows,)]).transpose(self.order)
+        if isinstance(
+            mapping := getattr(self.data, "base", None), mmap.mmap
+        ):  # pages that were read would otherwise count as the job's memory
+            values = values.copy()
+            mapping.madvise(mmap.MADV_DONTNEED)
         if values.dtype.kind not in "biuf":
             raise StriateError(f"{self.path} must hold real numbers, but holds {values.dtype}.")
         return values.astype(values.dtype.newbyteorder("="), copy=False)
@@ -50,9 +56,7 @@ class Array:
             if self.axes is None and len(layout) == len(self.shape):
                 return replace(self, axes=layout)
             if self.axes and sorted(layout) == sorted(self.axes):
-                return replace(
-                    self, order=tuple(self.order[self.axes.index(axis)] for axis in layout), axes=layout
-                )
+                return replace(self, order=tuple(self.order[self.axes.index(axis)] for axis in layout), axes=layout)
         expected = " or ".join(f"({', '.join(layout)})" for layout in layouts)
         if self.axes is None:
             raise StriateError(f"{self.path} has shape {self.shape}, but must be {expected}.")
@@ -72,9 +76,7 @@ def open_arrays(path: Path) -> dict[str, Array]:
     """Every array in a file, by name."""
     suffix = path.suffix.lower()
     if suffix not in ARRAY_SUFFIXES:
-        raise StriateError(
-            f"{path} is not a kind of file that striate reads here: {', '.join(ARRAY_SUFFIXES)}."
-        )
+        raise StriateError(f"{path} is not a kind of file that striate reads here: {', '.join(ARRAY_SUFFIXES)}.")
     with reading(path, "an array file"):
         if suffix in (".nc", ".zarr"):
             return _labelled(path)
@@ -87,9 +89,7 @@ def open_arrays(path: Path) -> dict[str, Array]:
         else:
             found, backwards = _hdf5_or_matlab(path)
     step = -1 if backwards else 1
-    return {
-        name: Array(path, data, tuple(range(data.ndim))[::step]) for name, data in found.items() if data.ndim
-    }
+    return {name: Array(path, data, tuple(range(data.ndim))[::step]) for name, data in found.items() if data.ndim}
 
 
 def read_array(file: DataFile, usual: Sequence[str]) -> Array:
@@ -103,9 +103,7 @@ def with_axes(array: Array, file: DataFile) -> Array:
     if len(file.axes) != len(array.shape):
         raise StriateError(f'{file.path} has shape {array.shape}, but "axes" names {len(file.axes)}.')
     renamed = dict(zip(array.axes or file.axes, file.axes, strict=True))
-    return replace(
-        array, axes=tuple(file.axes), labels={renamed[axis]: v for axis, v in array.labels.items()}
-    )
+    return replace(array, axes=tuple(file.axes), labels={renamed[axis]: v for axis, v in array.labels.items()})
 
 
 def _hdf5_or_matlab(path: Path) -> tuple[dict[str, Any], bool]:
@@ -142,11 +140,6 @@ def _labelled(path: Path) -> dict[str, Array]:
             for dim in variable.dims
         }
         labels = {axis: variable[dim].values for dim, axis in axes.items() if dim in variable.coords}
-        labels = {
-            axis: values.astype(str) if values.dtype.kind == "S" else values
-            for axis, values in labels.items()
-        }
-        arrays[str(name)] = Array(
-            path, variable.variable, tuple(range(variable.ndim)), tuple(axes.values()), labels
-        )
+        labels = {axis: values.astype(str) if values.dtype.kind == "S" else values for axis, values in labels.items()}
+        arrays[str(name)] = Array(path, variable.variable, tuple(range(variable.ndim)), tuple(axes.values()), labels)
     return arrays

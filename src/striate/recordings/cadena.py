@@ -68,10 +68,7 @@ def load_cadena(path: Path) -> Recording:
     needed = ["images", "responses", "repetitions", *_PER_IMAGE, *_PER_NEURON]
     if missing := [key for key in needed if not isinstance(data, dict) or key not in data]:
         raise StriateError(f"{path} is not the Cadena recording: it lacks {listing(missing)}.")
-    images, trials = (
-        np.asarray(data["images"]),
-        as_trials(np.asarray(data["responses"]), f"{path}: responses"),
-    )
+    images, trials = (np.asarray(data["images"]), as_trials(np.asarray(data["responses"]), f"{path}: responses"))
     _, n_images, n_neurons = trials.shape
     if images.shape != (n_images, 140, 140):
         raise StriateError(f"{path}: images has shape {images.shape}; expected {(n_images, 140, 140)}.")

@@ -20,10 +20,7 @@ def download(url: str, target: Path, verify: Callable[[Path], object]) -> None:
     started, received = time.monotonic(), 0
     for attempt in range(1, ATTEMPTS + 1):
         try:
-            with (
-                replacing(target) as partial,
-                requests.get(url, stream=True, timeout=TIMEOUT) as response,
-            ):
+            with replacing(target) as partial, requests.get(url, stream=True, timeout=TIMEOUT) as response:
                 response.raise_for_status()
                 total = int(response.headers.get("content-length", 0)) or None
                 with partial.open("wb") as file, progress(target.name, total=total, unit_scale=True) as bar:
@@ -35,11 +32,7 @@ def download(url: str, target: Path, verify: Callable[[Path], object]) -> None:
         except (requests.RequestException, StriateError) as error:
             reason = _reason(error)
             refused = isinstance(error, requests.HTTPError) and error.response.status_code < 500
-            if (
-                refused
-                or attempt == ATTEMPTS
-                or (not received and time.monotonic() - started > _GIVE_UP_AFTER)
-            ):
+            if refused or attempt == ATTEMPTS or (not received and time.monotonic() - started > _GIVE_UP_AFTER):
                 raise StriateError(
                     f"Could not fetch {url}: {reason}.\n"
                     f"Download it by hand, save it as {target.absolute()}, and run again.\n"

@@ -45,9 +45,7 @@ def open_stimuli(file: DataFile, background: float | None, white: float | None =
     return Stimuli(images, Names("image", file.path, shape[0], array.labels.get("image")), white)
 
 
-def _over_background(
-    rgba: np.ndarray, white: float | None, background: float | None, name: object
-) -> np.ndarray:
+def _over_background(rgba: np.ndarray, white: float | None, background: float | None, name: object) -> np.ndarray:
     """What the screen showed through a transparent pixel cannot be told from the file."""
     colours, alpha = rgba[..., :-1], rgba[..., -1:]
     if (alpha == (white or alpha.max())).all():
@@ -103,9 +101,7 @@ class ImageFolder:
                     f"{path} is {size[0]} x {size[1]} pixels, but most images beside it are {usual[0]} x {usual[1]}."
                 )
             if (mode in "IF") != (modes[0] in "IF"):
-                raise StriateError(
-                    f"Only one of {path} and {self.files[0]} has 32-bit pixels, so their scales differ."
-                )
+                raise StriateError(f"Only one of {path} and {self.files[0]} has 32-bit pixels, so their scales differ.")
         # Every bit depth is put on one scale, so that a folder may mix them. 32-bit pixels have no fixed one.
         self.white = None if modes[0] in "IF" else 255
         self.shape = (len(self.files), *usual, *((3,) if "RGB" in modes else ()))

@@ -40,12 +40,11 @@ def read_labels(file: DataFile, things: Names) -> tuple[Names, dict[str, np.ndar
         in_order(len(sheet), file.path, things)
 
     columns = {label: found for label in roles if (found := sheet.column(label))}
-    if unused := [name for name in sheet.cells if name not in (column, "", *columns.values())]:
-        if not columns:
-            raise StriateError(
-                f"{file.path} has none of the columns {listing(roles)}; it has {listing(unused)}. "
-                f'Say what they are, as in {{path: ..., columns: {{{roles[0]}: NAME}}}}, or list them under "ignore".'
-            )
+    if not columns and (unused := [name for name in sheet.cells if name not in (column, "")]):
+        raise StriateError(
+            f"{file.path} has none of the columns {listing(roles)}; it has {listing(unused)}. Say what they are, "
+            f'as in {{path: ..., columns: {{{roles[0]}: NAME}}}}, or list them under "ignore".'
+        )
     return things, {label: _values(sheet, label, found)[order] for label, found in columns.items()}
 
 

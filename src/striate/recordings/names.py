@@ -63,9 +63,7 @@ class Names:
             # Two folders' a.png must not become repeats of one image.
             spellings = pd.Series(keys).groupby(found).unique()
             for variants in spellings[spellings.map(lambda each: sum("/" in name for name in each) > 1)]:
-                raise StriateError(
-                    f"{table}: {listing(variants)} would be the same {self.kind} of {self.source}."
-                )
+                raise StriateError(f"{table}: {listing(variants)} would be the same {self.kind} of {self.source}.")
         return found[codes], how
 
     def _with_bare_names(self) -> dict[str, int]:

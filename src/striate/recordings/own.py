@@ -16,7 +16,8 @@ from striate.study.dataset import Dataset
 def load_own(dataset: Dataset) -> Recording:
     assert dataset.stimuli
     stimuli = open_stimuli(dataset.stimuli, dataset.background, dataset.white)
-    images, by_stimulus = stimuli.names, {}
+    images = stimuli.names
+    by_stimulus: dict[str, np.ndarray] = {}
     if dataset.stimulus_info:
         images, by_stimulus = read_labels(dataset.stimulus_info, images)
 
@@ -33,9 +34,7 @@ def load_own(dataset: Dataset) -> Recording:
         assert file
         assert dataset.window
         if dataset.onsets is None and file.path.suffix.lower() != ".nwb":
-            raise StriateError(
-                'Spike times in a table need "onsets": a table of each presentation\'s image and time.'
-            )
+            raise StriateError('Spike times in a table need "onsets": a table of each presentation\'s image and time.')
         spikes = read_spikes(file)
         neurons, by_neuron = labelled(spikes.neurons, spikes.by_neuron)
         found = count_spikes(spikes, dataset.onsets or file, dataset.window, images, by_neuron.get("session"))
@@ -53,6 +52,4 @@ def load_own(dataset: Dataset) -> Recording:
         "background": dataset.background,
         "matched": found.matched,
     }
-    return Recording(
-        stimuli.images, found.trials, str(dataset.stimuli.path), by_stimulus, by_neuron, notes=notes
-    )
+    return Recording(stimuli.images, found.trials, str(dataset.stimuli.path), by_stimulus, by_neuron, notes=notes)

@@ -41,16 +41,12 @@ def from_array(file: DataFile, images: Names) -> Responses:
 
 def refuse_doubled(rows: np.ndarray, names: np.ndarray | pd.Series, path: Path) -> None:
     if (twice := pd.Series(rows).duplicated().to_numpy()).any():
-        raise StriateError(
-            f"{path} has more than one row for {listing(pd.unique(np.asarray(names)[twice]))}."
-        )
+        raise StriateError(f"{path} has more than one row for {listing(pd.unique(np.asarray(names)[twice]))}.")
 
 
 def in_order(count: int, path: Path, images: Names) -> str:
     if count != images.count:
-        raise StriateError(
-            f"{path} has {count:,} rows but {images.source} has {images.count:,} {images.kind}s."
-        )
+        raise StriateError(f"{path} has {count:,} rows but {images.source} has {images.count:,} {images.kind}s.")
     if images.names is None:
         return "by position"
     return f"by position, with the {images.kind}s in the order {listing(images.names, 3)}"
@@ -81,9 +77,7 @@ def _check_default_axes(array: Array, trials: np.ndarray, images: Names) -> None
 def _agreement(trials: np.ndarray) -> float:
     """The mean correlation, over images, between entries of the first axis."""
     pairs = np.triu_indices(len(trials), 1)
-    return pd.Series(
-        np.ravel([pd.DataFrame(cell).corr(min_periods=20).to_numpy()[pairs] for cell in trials.T])
-    ).mean()
+    return pd.Series(np.ravel([pd.DataFrame(cell).corr(min_periods=20).to_numpy()[pairs] for cell in trials.T])).mean()
 
 
 def from_table(file: DataFile, images: Names) -> Responses:
@@ -162,13 +156,7 @@ def number_neurons(sheet: Sheet, names: pd.Series) -> tuple[np.ndarray, Names, d
 
 
 def assemble(
-    sheet: Sheet,
-    line: np.ndarray,
-    rows: np.ndarray,
-    names: pd.Series,
-    values: np.ndarray,
-    images: Names,
-    how: str,
+    sheet: Sheet, line: np.ndarray, rows: np.ndarray, names: pd.Series, values: np.ndarray, images: Names, how: str
 ) -> Responses:
     """From one entry a trial: its line of the sheet, its image's row and its value. `names` are by line."""
     cells, neurons, labels = number_neurons(sheet, names)
@@ -190,9 +178,7 @@ def _repeat_numbers(
         if session := sheet.column("session"):
             labels = sheet.text(session) + "/" + labels
         codes, distinct = pd.factorize(labels)
-        rank = np.argsort(sorted(range(len(distinct)), key=lambda code: natural_order(distinct[code])))[
-            codes
-        ][line]
+        rank = np.argsort(sorted(range(len(distinct)), key=lambda code: natural_order(distinct[code])))[codes][line]
         doubled = pd.Series(slot * len(distinct) + rank).duplicated().to_numpy()
         # Labels such as trial numbers give only an order, not a place among the repeats.
         compact = len(distinct) <= in_order_seen.max() + 1

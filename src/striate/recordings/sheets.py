@@ -66,9 +66,7 @@ class Sheet:
         if stated := getattr(self.file.columns, role):
             return self._named(stated)
         taken = {plain(name) for name in self.file.columns.model_dump(exclude_none=True).values()}
-        found = [
-            c for usual in USUAL_NAMES[role] for c in self.cells if plain(c) == usual and usual not in taken
-        ]
+        found = [c for usual in USUAL_NAMES[role] for c in self.cells if plain(c) == usual and usual not in taken]
         if len(found) > 1 and role != "repeat":
             raise StriateError(
                 f"{self.path}: the {role} could be in any of the columns {listing(found)}. "
@@ -101,18 +99,13 @@ class Sheet:
             return cells.to_numpy(float, na_value=np.nan)
 
         def place(cell: int) -> str:
-            return (
-                f'{self.path}, line {cells.index[cell % len(cells)]}, column "{columns[cell // len(cells)]}"'
-            )
+            return f'{self.path}, line {cells.index[cell % len(cells)]}, column "{columns[cell // len(cells)]}"'
 
         text = pd.concat([cells[column].astype("str").fillna("") for column in columns], ignore_index=True)
         return parse_numbers(text, self.file.decimal, self._point_is_usual, place).reshape(len(columns), -1).T
 
     def _named(self, name: str) -> str:
-        for column in (
-            *(c for c in self.cells if c == name),
-            *(c for c in self.cells if plain(c) == plain(name)),
-        ):
+        for column in (*(c for c in self.cells if c == name), *(c for c in self.cells if plain(c) == plain(name))):
             return str(column)
         raise StriateError(f'{self.path} has no column "{name}". {suggestion(name, self.cells.columns)}')
 
@@ -163,9 +156,7 @@ class Sheet:
         }
         wide = widths >= max(widths.median() - 1, min(2, widths.max()))
         named = head.map(lambda cell: plain(cell) in usual).any(axis=1) & wide
-        numeric = head.map(
-            lambda cell: bool(re.fullmatch(r"[-+\d.,eE]+", cell)) or cell.lower() in MISSING
-        ).all(axis=1)
+        numeric = head.map(lambda cell: bool(re.fullmatch(r"[-+\d.,eE]+", cell)) or cell.lower() in MISSING).all(axis=1)
         start = named.idxmax() if named.iloc[:12].any() else (wide | numeric).idxmax()
         names = grid.loc[start].tolist()
 
@@ -192,14 +183,12 @@ class Sheet:
 def _text(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return "" if pd.isna(value) else (value.decode() if isinstance(value, bytes) else str(value)).strip()  # type: ignore[call-overload]
+    return "" if pd.isna(value) else (value.decode() if isinstance(value, bytes) else str(value)).strip()
 
 
 def _read_workbook(file: DataFile) -> pd.DataFrame:
     sheets = pd.read_excel(file.path, sheet_name=None, header=None, dtype="str", na_filter=False)
-    return choose_variable(
-        file.path, {name: s for name, s in sheets.items() if not s.empty}, file.variable
-    ).fillna("")
+    return choose_variable(file.path, {name: s for name, s in sheets.items() if not s.empty}, file.variable).fillna("")
 
 
 def choose_variable(path: Path, variables: dict, wanted: str | None, usual: Sequence[str] = ()) -> Any:

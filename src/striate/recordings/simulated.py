@@ -52,36 +52,37 @@ def simulate(n_images: int, n_neurons: int, seed: int) -> Recording:
     )
 
 
+def photographs() -> list[Image.Image]:
+    """Grey, as floats from 0 to 255."""
+    pictures = [getattr(data, name)() for name in PHOTOGRAPHS]
+    return [Image.fromarray(np.float32(color.rgb2gray(each) * 255 if each.ndim == 3 else each)) for each in pictures]
+
+
 def _stimuli(count: int, rng: np.random.Generator) -> np.ndarray:
     """Families of five: a crop of a photograph, and four textures with its power spectrum."""
-    photographs = []
-    for name in PHOTOGRAPHS:
-        pixels = getattr(data, name)()
-        photographs.append(
-            Image.fromarray(np.float32(color.rgb2gray(pixels) * 255 if pixels.ndim == 3 else pixels))
-        )
+    pictures = photographs()
     radius = np.hypot(*np.meshgrid(*2 * [np.linspace(-1, 1, SIDE)]))
     window = np.float32(0.5 + 0.5 * np.cos(np.pi * np.clip(2 * radius - 1, 0, 1)))
-    scrambling = np.float32([0, *TEXTURE_SCRAMBLING.values()])[:, None, None]
+    scrambling = np.array([0, *TEXTURE_SCRAMBLING.values()], np.float32)[:, None, None]
 
     images = np.empty((-(-count // 5), 5, SIDE, SIDE), np.float32)
     for family in images:
-        crop = _crop(photographs, rng)
+        crop = _crop(pictures, rng)
         noise = fft.rfft2(rng.standard_normal(family.shape, np.float32))
         textures = fft.irfft2(fft.rfft2(crop) * np.exp(1j * scrambling * np.angle(noise)), crop.shape)
         family[:] = np.clip(128 + window * textures, 0, 255)
     return images.reshape(-1, SIDE, SIDE)[:count]
 
 
-def _crop(photographs: list[Image.Image], rng: np.random.Generator) -> np.ndarray:
+def _crop(pictures: list[Image.Image], rng: np.random.Generator) -> np.ndarray:
     """A zero-mean crop at a random place, scale, angle and contrast; never of blank sky."""
     while True:
-        photograph = photographs[rng.integers(len(photographs))]
+        photograph = pictures[rng.integers(len(pictures))]
         side = rng.uniform(0.7, 1.5) * SIDE
         left, top = (rng.uniform(0, extent - side) for extent in photograph.size)
         crop = photograph.resize((SIDE, SIDE), Image.Resampling.BICUBIC, (left, top, left + side, top + side))
         # The corners that rotation leaves empty lie outside the circular window.
-        crop = crop.rotate(rng.uniform(0, 360), Image.Resampling.BICUBIC, fillcolor=float(np.mean(crop)))
+        crop = crop.rotate(rng.uniform(0, 360), Image.Resampling.BICUBIC, fillcolor=float(np.asarray(crop).mean()))
         pixels = np.asarray(crop)[:, :: rng.choice([-1, 1])]
         if pixels.std() > 12:
             return (pixels - pixels.mean()) / pixels.std() * np.float32(rng.uniform(25, 55))
@@ -92,7 +93,7 @@ def _rates(images: np.ndarray, cell_types: np.ndarray, rng: np.random.Generator)
     contrast = (images[:, margin:-margin, margin:-margin].reshape(len(images), -1) - 128) / 128
     rates = np.empty((len(images), len(cell_types)))
     for neuron, cell_type in enumerate(cell_types):
-        response = _cell_response(contrast, cell_type, rng)
+        response = cell_response(contrast, (FIELD, FIELD), cell_type, rng)
         modulation = MODULATION * rng.lognormal(0, 0.3)
         # Add the spontaneous rate that gives this depth of modulation, or a threshold if it takes less than none.
         relative = np.maximum(1 + modulation * (response - response.mean()) / response.std(), 0.02)
@@ -100,19 +101,17 @@ def _rates(images: np.ndarray, cell_types: np.ndarray, rng: np.random.Generator)
     return rates
 
 
-def _cell_response(contrast: np.ndarray, cell_type: str, rng: np.random.Generator) -> np.ndarray:
-    """A Gabor cell, divided by the contrast energy at its place and frequency."""
+def cell_response(contrast: np.ndarray, shape: tuple[int, ...], cell_type: str, rng: np.random.Generator) -> np.ndarray:
+    """A Gabor cell, divided by the contrast energy at its place and frequency. `contrast` is (image, pixel)."""
     centre = np.clip(rng.normal(0, 6, 2), -14, 14)
     wavelength = np.exp(rng.uniform(np.log(12), np.log(30)))
     sigma = wavelength * rng.uniform(0.3, 0.5)
     orientation, phase = rng.uniform(0, np.pi), rng.uniform(0, 2 * np.pi)
 
-    filters = [_gabor(centre, orientation + turn, wavelength, sigma) for turn in np.arange(4) * np.pi / 4]
+    filters = [_gabor(shape, centre, orientation + turn, wavelength, sigma) for turn in np.arange(4) * np.pi / 4]
     if cell_type == "subunit":
         filters += [
-            _gabor(
-                centre + rng.normal(0, 0.7 * sigma, 2), orientation + rng.normal(0, 0.4), wavelength, sigma
-            )
+            _gabor(shape, centre + rng.normal(0, 0.7 * sigma, 2), orientation + rng.normal(0, 0.4), wavelength, sigma)
             for _ in range(6)
         ]
     bank = np.ascontiguousarray(np.stack(filters, axis=1), np.complex64)
@@ -127,11 +126,16 @@ def _cell_response(contrast: np.ndarray, cell_type: str, rng: np.random.Generato
         pooled = subunits @ [1, 1, 1, 1, -0.6, -0.6]
         drive = np.maximum(pooled - np.quantile(pooled, 0.3), 0)
     pool = np.sqrt(np.mean(np.abs(linear[:, :4]) ** 2, axis=1))
-    return drive / (rng.uniform(1, 3) * np.median(pool) + pool)
+    typical = max(np.median(pool), 0.1 * pool.mean(), 1e-12)  # sparse stimuli may leave most fields blank
+    return drive / (rng.uniform(1, 3) * typical + pool)
 
 
-def _gabor(centre: np.ndarray, orientation: float, wavelength: float, sigma: float) -> np.ndarray:
-    y, x = np.mgrid[:FIELD, :FIELD] - (FIELD - 1) / 2 - centre[:, None, None]
+def _gabor(
+    shape: tuple[int, ...], centre: np.ndarray, orientation: float, wavelength: float, sigma: float
+) -> np.ndarray:
+    """Lengths are in 80ths of the longer side."""
+    from_middle = np.indices(shape) - (np.array(shape)[:, None, None] - 1) / 2
+    y, x = from_middle * FIELD / max(shape) - (centre * shape / max(shape))[:, None, None]
     envelope = np.exp(-(x**2 + y**2) / (2 * sigma**2))
     wave = np.exp(2j * np.pi * (x * np.cos(orientation) + y * np.sin(orientation)) / wavelength)
     # Far tails would be subnormal in float32, and slow the product many times over.

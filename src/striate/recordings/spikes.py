@@ -1,4 +1,4 @@
-"""Spike times, from a table or an NWB file, and their counts in a window after each onset."""
+"""Spike times, from a table, arrays or an NWB file, and their counts in a window after each onset."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from striate.errors import StriateError, reading
-from striate.recordings.names import Names, key
+from striate.recordings.arrays import ARRAY_SUFFIXES, open_arrays
+from striate.recordings.names import Names, key, natural_order
 from striate.recordings.responses import Responses, empty_trials, number_neurons
 from striate.recordings.sheets import Sheet, choose_variable
 from striate.study.dataset import DataFile
@@ -45,6 +46,8 @@ def read_spikes(file: DataFile) -> SpikeTrains:
                 [np.sort(times) for times in units["spike_times"][:]],
                 observed=list(units["obs_intervals"][:]) if "obs_intervals" in units.colnames else None,
             )
+    if file.path.suffix.lower() in ARRAY_SUFFIXES:
+        return _from_arrays(file)
     sheet = Sheet(file)
     cells, neurons, labels = number_neurons(sheet, sheet.text(sheet.required("neuron")))
     # A blank time lists a neuron that never fired.
@@ -52,7 +55,27 @@ def read_spikes(file: DataFile) -> SpikeTrains:
     return SpikeTrains(neurons, [np.sort(times.dropna().to_numpy()) for _, times in trains], labels)
 
 
-def _read_onsets(file: DataFile) -> Sheet:
+def _from_arrays(file: DataFile) -> SpikeTrains:
+    """One vector of times for each neuron, named by its variable."""
+    arrays = open_arrays(file.path)
+    if file.variable:
+        arrays = {file.variable: choose_variable(file.path, arrays, file.variable)}
+    names = sorted(set(arrays) - set(file.ignore or ()), key=natural_order)
+    times = [arrays[name][:].astype(float) for name in names]
+    for name, values in zip(names, times, strict=True):
+        if (
+            values.size not in (0, *values.shape)
+            or not np.isfinite(values).all()
+            or (np.diff(values.ravel()) < 0).any()
+        ):
+            raise StriateError(
+                f'"{name}" in {file.path} is not one neuron\'s spike times in rising order. Save a vector for each '
+                'neuron, and list anything else under "ignore".'
+            )
+    return SpikeTrains(Names("neuron", file.path, len(names), names), [values.ravel() for values in times])
+
+
+def read_onsets(file: DataFile) -> Sheet:
     if not _is_nwb(file.path):
         return Sheet(file)
     with reading(file.path, "an NWB file"), _open_nwb(file.path) as io:
@@ -61,24 +84,17 @@ def _read_onsets(file: DataFile) -> Sheet:
 
 
 def count_spikes(
-    spikes: SpikeTrains,
-    file: DataFile,
-    window: tuple[float, float],
-    images: Names,
-    sessions: np.ndarray | None,
+    spikes: SpikeTrains, file: DataFile, window: tuple[float, float], images: Names, sessions: np.ndarray | None
 ) -> Responses:
     """Count from onset + start, inclusive, to onset + end. `sessions` are the neurons'."""
-    sheet = _read_onsets(file)
+    sheet = read_onsets(file)
     rows, how = images.rows(sheet.text(sheet.required("stimulus")), file.path)
     onsets = sheet.numbers([sheet.required("time")])[:, 0]
     column = sheet.column("session")
     shown_in = sheet.text(column).map(key).to_numpy() if column else np.full(len(sheet), "")
     for bad, problem in (
         (~np.isfinite(onsets), "has no onset"),
-        (
-            pd.DataFrame({"session": shown_in, "onset": onsets}).duplicated().to_numpy(),
-            "doubles an earlier onset",
-        ),
+        (pd.DataFrame({"session": shown_in, "onset": onsets}).duplicated().to_numpy(), "doubles an earlier onset"),
     ):
         if bad.any():
             raise StriateError(f"{file.path}, line {sheet.cells.index[bad.argmax()]}, {problem}.")

@@ -56,9 +56,7 @@ def choose_split(recording: Recording, groups: np.ndarray, settings: Split | Non
     settings = settings or Split()
     if given is not None:
         if settings.test == "repeated":
-            raise StriateError(
-                '"stimulus_info" has a split column, so "split: {test: repeated}" cannot apply.'
-            )
+            raise StriateError('"stimulus_info" has a split column, so "split: {test: repeated}" cannot apply.')
         _check_kept_together(given, groups, recording)
         if "validation" in given:
             return given, "as given"
@@ -68,12 +66,8 @@ def choose_split(recording: Recording, groups: np.ndarray, settings: Split | Non
     if settings.test == "repeated":
         repeated = often_repeated(recording.trials)
         if not repeated.any():
-            raise StriateError(
-                '"split: {test: repeated}" needs some images that were shown more often than most.'
-            )
-        return draw_split(
-            groups, settings, repeated
-        ), f"the repeated images are the test set; seed {settings.seed}"
+            raise StriateError('"split: {test: repeated}" needs some images that were shown more often than most.')
+        return draw_split(groups, settings, repeated), f"the repeated images are the test set; seed {settings.seed}"
     return draw_split(groups, settings), f"drawn with seed {settings.seed}"
 
 

@@ -11,7 +11,7 @@ from striate.errors import StriateError
 from striate.recordings.recording import Recording, batches
 from striate.recordings.split import check_sizes, choose_split, often_repeated, related_groups
 from striate.recordings.trials import FEWEST_REPEATED
-from striate.storage import digest, replacing, streamed_array, to_zarr
+from striate.storage import digest, streamed_array, to_zarr
 from striate.study.dataset import Dataset, Split
 
 
@@ -89,10 +89,9 @@ def advice(trials: np.ndarray, split: np.ndarray) -> list[str]:
 
 def write_recording(recording: Recording, settings: Split | None, path: Path) -> xr.Dataset:
     _, first = next(batches(recording.images))
-    with replacing(path) as partial:
-        # The images stream to disk, since a large folder of them need not fit in memory.
-        dims = ("stimulus", "y", "x", "rgb")[: first.ndim]
-        images = streamed_array(partial, "images", dims, recording.images.shape, first.shape, first.dtype)
-        dataset = describe(recording, settings, images)
-        to_zarr(dataset, partial)
+    # The images stream to disk, since a large folder of them need not fit in memory.
+    dims = ("stimulus", "y", "x", "rgb")[: first.ndim]
+    images = streamed_array(path, "images", dims, recording.images.shape, first.shape, first.dtype)
+    dataset = describe(recording, settings, images)
+    to_zarr(dataset, path)
     return dataset

@@ -19,9 +19,7 @@ def as_trials(responses: np.ndarray, source: str) -> np.ndarray:
     trials = trials.reshape(1, len(trials), -1) if trials.ndim < 3 else trials
     if np.isinf(trials).any():
         _, stimulus, neuron = np.argwhere(np.isinf(trials))[0]
-        raise StriateError(
-            f"{source} is infinite at image {stimulus}, neuron {neuron}. Use NaN for a missing trial."
-        )
+        raise StriateError(f"{source} is infinite at image {stimulus}, neuron {neuron}. Use NaN for a missing trial.")
     return trials
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure as Canvas
 
 from striate.inference.scores import Scores
+from striate.inference.words import layer_name, model_name
 from striate.report import style
 from striate.report.curves import Omitted
 from striate.report.style import COLOURS, GREY, Drawing
@@ -17,12 +18,11 @@ def plot_best(scores: Scores, spec: Figure, omitted: Omitted) -> Drawing:
         colour = COLOURS[number % len(COLOURS)]
         variants = scores.matching(selection).variant.unique()
         if len(variants) == 0:
-            bars.append((style.model_name(selection.model), None, colour))
+            bars.append((model_name(selection.model), None, colour))
         for variant in variants:
             key = scores.best(selection.model_copy(update={"variant": variant}))
             assert key
-            detail = "" if key.layer in ("pixels", "pyramid") else f" ({key.layer})"
-            bars.append((style.run_name(key.model, variant) + detail, scores.row(key), colour))
+            bars.append((layer_name(key), scores.row(key), colour))
 
     figure = Canvas((style.PAGE_WIDTH, 0.9 + 0.22 * len(bars)), layout="constrained")
     ax = figure.subplots()

@@ -36,9 +36,7 @@ def plot_stimuli(recording: xr.Dataset, framing: Framing) -> Drawing:
     rows, columns = crop_box(images.shape[1:], framing)
 
     aspect = np.clip(images.shape[1] / images.shape[2], 0.3, 2)
-    figure = Figure(
-        (0.4 + 1.1 * shown.shape[1], 0.4 + (1.1 * aspect + 0.1) * len(shown)), layout="constrained"
-    )
+    figure = Figure((0.4 + 1.1 * shown.shape[1], 0.4 + (1.1 * aspect + 0.1) * len(shown)), layout="constrained")
     names = recording.get("stimulus_name", recording.stimulus).values
     axes = figure.subplots(*shown.shape, squeeze=False)
     for number, (ax, image, row) in enumerate(zip(axes.flat, images, shown.flat, strict=True)):
@@ -46,9 +44,7 @@ def plot_stimuli(recording: xr.Dataset, framing: Framing) -> Drawing:
         ax.set_axis_off()
         if framing.crop:
             corner = columns.start - 0.5, rows.start - 0.5
-            ax.add_patch(
-                Rectangle(corner, framing.crop[1], framing.crop[0], fill=False, lw=0.6, color=COLOURS[4])
-            )
+            ax.add_patch(Rectangle(corner, framing.crop[1], framing.crop[0], fill=False, lw=0.6, color=COLOURS[4]))
         if families is None:
             ax.set_title(str(names[row])[-22:], size=6)
         elif number < shown.shape[1]:

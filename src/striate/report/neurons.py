@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from striate.features.gabor_grid import CELLS, FREQUENCIES, ORIENTATIONS, grid_shape
 from striate.inference.scores import Key, Scores
+from striate.inference.words import run_name
 from striate.report import style
 from striate.report.style import COLOURS, GREY, Drawing
 from striate.scoring.metrics import Responses
@@ -30,14 +31,21 @@ def feature_places(fit: xr.Dataset, crop: tuple[int, int]) -> np.ndarray | None:
     return shares * extent - (extent - crop) / 2
 
 
-def plot_neurons(
-    scores: Scores, key: Key, fit: xr.Dataset, recording: xr.Dataset, crop: tuple[int, int]
-) -> Drawing:
+def _weights_of(fit: xr.Dataset, column: int) -> tuple[np.ndarray, np.ndarray]:
+    """Some features and their weights; for a core, the first channel of each place."""
+    if "space" in fit:
+        space = fit.space[column].values.ravel()
+        return np.arange(len(space)) * fit.attrs["layer"]["shape"][2], space
+    ends = np.r_[0, fit.n_weights.values.cumsum()]
+    own = fit.isel(nonzero=slice(*ends[column : column + 2]))
+    return own.feature.values, own.standardised_weight.values
+
+
+def plot_neurons(scores: Scores, key: Key, fit: xr.Dataset, recording: xr.Dataset, crop: tuple[int, int]) -> Drawing:
     ranked = scores.of(key, "r_validation").sort_values(ascending=False).index
     shown = ranked[np.unique((np.array(_RANKS) * len(ranked)).astype(int))]
     test = np.flatnonzero(recording.split == "test")
     places = feature_places(fit, crop)
-    owner = np.repeat(np.arange(fit.sizes["neuron"]), fit.n_weights.values)
 
     figure = Figure((0.3 + 1.72 * len(shown), 3.7), layout="constrained")
     numbers = []
@@ -47,12 +55,8 @@ def plot_neurons(
         if places is None:
             style.placeholder(above, title, "Not applicable: no spatial layout.")
         else:
-            own = fit.isel(nonzero=owner == column)
-            mass = (
-                pd.Series(np.abs(own.standardised_weight.values))
-                .groupby(list(places[own.feature.values].T))
-                .sum()
-            )
+            features, weights = _weights_of(fit, column)
+            mass = pd.Series(np.abs(weights)).groupby(list(places[features].T)).sum()
             y, x = (mass.index.get_level_values(level) for level in (0, 1))
             above.scatter(x, y, 70 * mass / mass.max(), COLOURS[0], alpha=0.6, linewidths=0)
             above.set(xlim=(0, crop[1]), ylim=(crop[0], 0), aspect=1, title=title, xlabel="x (px)")
@@ -68,7 +72,7 @@ def plot_neurons(
     figure.axes[0].set_ylabel("" if places is None else "y (px)")
     figure.axes[len(shown)].set_ylabel("Observed")
     caption = (
-        f"{style.run_name(key.model, key.variant)}, {key.layer}: the best neuron on validation images, and those at "
+        f"{run_name(key.model, key.variant)}, {key.layer}: the best neuron on validation images, and those at "
         "each quartile below it. Above, where in the crop its readout looks: a dot's area is the summed weight of "
         "the units centred there. Below, its mean response to each test image against the prediction."
     )

@@ -9,7 +9,7 @@ import jinja2
 import pandas as pd
 import yaml
 
-from striate.report.style import model_name, run_name, variant_name
+from striate.inference.words import layer_name, model_name, plural, run_name, variant_name
 from striate.storage import open_store
 from striate.tables import read_table
 
@@ -34,6 +34,7 @@ def render(results: Path, template: str, settings: Mapping[str, Any], **values: 
         "number": _number,
         "p": _p_value,
         "model_name": model_name,
+        "plural": plural,
         "count": "{:,}".format,
         "rows": lambda table: table.to_dict("records"),
         "yaml": lambda value: yaml.safe_dump(value, sort_keys=False, default_flow_style=None),
@@ -55,6 +56,7 @@ def render(results: Path, template: str, settings: Mapping[str, Any], **values: 
         figure=figure,
         model_name=model_name,
         run_name=run_name,
+        layer_name=layer_name,
         variant_name=variant_name,
         **values,
     )

@@ -1,15 +1,14 @@
-"""The look of every figure, and the words that stand for models."""
+"""The look of every figure."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from string import ascii_uppercase
 from textwrap import fill
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -20,18 +19,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 GREY = "#6b6b6b"
 R_LABEL = "Mean correlation on test images (r)"
 
-_MODELS = {
-    "pixels": "Pixels",
-    "gabor": "Gabor",
-    "vgg16": "VGG-16",
-    "vgg19": "VGG-19",
-    "vgg19_stride3": "VGG-19, stride 3",
-    "vgg19_stride2x2": "VGG-19, two strides of 2",
-    "alexnet": "AlexNet",
-    "alexnet_modified": "Modified AlexNet",
-}
-_VARIANTS = {"pretrained": "trained", "random": "untrained", "single_relu": "untrained, one ReLU"}
-_RC = {
+_RC: dict[Any, Any] = {
     "font.size": 7.5,
     "axes.titlesize": 8,
     "axes.labelsize": 7.5,
@@ -60,23 +48,10 @@ class Drawing(NamedTuple):
     caption: str
 
 
-def model_name(model: str) -> str:
-    return _MODELS.get(model, model)
-
-
-def variant_name(variant: str) -> str:
-    words = variant.replace("saturated_", "saturation + ").replace("cross_", "cross-").replace("_", " ")
-    return _VARIANTS.get(variant, words)
-
-
-def run_name(model: str, variant: str) -> str:
-    return model_name(model) + ("" if variant == "base" else f", {variant_name(variant)}")
-
-
 @contextmanager
 def house_style() -> Iterator[None]:
     """Starts from the defaults, so that a user's matplotlibrc changes nothing."""
-    with mpl.style.context("default"), mpl.rc_context(dict(sns.axes_style("ticks")) | _RC):
+    with mpl.style.context("default"), mpl.rc_context(_RC):
         yield
 
 
@@ -107,19 +82,25 @@ def share_scale(axes: Sequence[Axes]) -> None:
             ax.set_ylim(min(low), max(high))
 
 
+def legend(ax: Axes) -> None:
+    """Below the data, in room made for it."""
+    entries = len(ax.get_legend_handles_labels()[0])
+    low, high = ax.get_ylim()
+    ax.set_ylim(low - 0.075 * entries * (high - low), high)
+    ax.legend(loc="lower left", handlelength=2.6, labelspacing=0.25, borderaxespad=0.2)
+
+
 def placeholder(ax: Axes, title: str, reason: str) -> None:
     ax.set_title(title)
     ax.set(xticks=[], yticks=[], facecolor="#f3f3f3")
     ax.spines[:].set_visible(False)
-    ax.text(
-        0.5,
-        0.5,
-        fill(reason.replace("`", ""), 30),
-        ha="center",
-        va="center",
-        color=GREY,
-        transform=ax.transAxes,
-    )
+    ax.text(0.5, 0.5, fill(reason.replace("`", ""), 30), ha="center", va="center", color=GREY, transform=ax.transAxes)
+
+
+def nothing(reason: str) -> Drawing:
+    figure, (ax,) = panels([12], 1.5)
+    placeholder(ax, "", reason)
+    return Drawing(figure, pd.DataFrame({"note": [reason]}), reason)
 
 
 def save(figure: Figure, stem: Path, simulated: bool) -> list[Path]:
@@ -128,7 +109,5 @@ def save(figure: Figure, stem: Path, simulated: bool) -> list[Path]:
     paths = [stem.with_name(f"{stem.name}.{kind}") for kind in ("png", "pdf")]
     for path in paths:
         with replacing(path) as partial:
-            figure.savefig(
-                partial, dpi=200, metadata={"CreationDate": None} if path.suffix == ".pdf" else None
-            )
+            figure.savefig(partial, dpi=200, metadata={"CreationDate": None} if path.suffix == ".pdf" else None)
     return paths

@@ -5,6 +5,7 @@ import seaborn as sns
 from matplotlib.ticker import NullLocator
 
 from striate.inference.scores import RUN, Scores
+from striate.inference.words import model_name, variant_name
 from striate.report import style
 from striate.report.curves import Omitted, why_missing
 from striate.report.style import GREY, Drawing
@@ -38,9 +39,9 @@ def plot_sweeps(scores: Scores, spec: Figure, omitted: Omitted) -> Drawing:
             ticks = ticks[:: -(-len(ticks) // 4)]
             ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
             ax.xaxis.set_minor_locator(NullLocator())
-        title = style.variant_name(first.variant).replace("+ ", "+\n").capitalize()
+        title = variant_name(first.variant).replace("+ ", "+\n").capitalize()
         if numbers.groupby(["model", "size"]).ngroups > 1:
-            title += f"\n{style.model_name(first.model)}, {first['size']} px"
+            title += f"\n{model_name(first.model)}, {first['size']} px"
         ax.set(xlabel="Constant c" if axis == "c" else "Exponent k", title=title)
         if ax.get_subplotspec().is_first_col():  # type: ignore[union-attr]
             ax.set_ylabel("Mean test r")

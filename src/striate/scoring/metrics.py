@@ -1,5 +1,6 @@
 """Scores for each neuron. Trials are (repeat, stimulus, neuron), NaN where a trial is missing."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -7,20 +8,18 @@ import numpy as np
 from striate.recordings.trials import FEWEST_REPEATED
 
 FEWEST_STIMULI = 4
+# Sums (stimulus, neuron) over stimuli. A bootstrap's gives a row for each resample, and so do the scores.
+Total = Callable[[np.ndarray], np.ndarray]
 
 
-def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     """NaN where the bottom is not positive."""
     return top / np.where(bottom > 0, bottom, np.nan)
 
 
-def _mean(values: np.ndarray, axis: int | tuple[int, ...] = 0) -> np.ndarray:
+def _mean(values: np.ndarray) -> np.ndarray:
     """np.nanmean, without a warning for neurons that have no values."""
-    return _ratio(np.nansum(values, axis), np.isfinite(values).sum(axis))
-
-
-def _variance(values: np.ndarray) -> np.ndarray:
-    return _ratio(np.nansum((values - _mean(values)) ** 2, 0), np.isfinite(values).sum(0) - 1)
+    return ratio(np.nansum(values, 0), np.isfinite(values).sum(0))
 
 
 def varies(values: np.ndarray) -> np.ndarray:
@@ -31,38 +30,71 @@ def varies(values: np.ndarray) -> np.ndarray:
 
 def correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Pearson's r for each column, over the rows that both have; NaN if either is constant."""
-    both = np.isfinite(first) & np.isfinite(second)
-    first, second = (np.where(both, values, np.nan).astype(np.float64) for values in (first, second))
-    defined = varies(first) & varies(second)
-    first, second = np.nan_to_num(first - _mean(first)), np.nan_to_num(second - _mean(second))
-    norms = np.sqrt((first**2).sum(0) * (second**2).sum(0))
-    return _ratio((first * second).sum(0), np.where(defined, norms, 0)).clip(-1, 1)
+    return Responses(np.where(np.isfinite(first), second, np.nan)[None]).r(first)
 
 
 class Responses:
     """One split's trials, with the statistics that scoring any prediction of them needs."""
 
-    def __init__(self, trials: np.ndarray) -> None:
-        self.trials = trials
+    def __init__(self, trials: np.ndarray, total: Total = lambda values: values.sum(0)) -> None:
+        self.trials, self._total = trials, total
         self.counts = np.isfinite(trials).sum(0)
         self.mean = _mean(trials)
-        self._spread = _variance(trials)  # across repeats, for each stimulus and neuron
+
+    def _centred(self, values: np.ndarray) -> np.ndarray:
+        """Zero where there was no trial, and throughout a column that is constant."""
+        seen = np.where(self.counts > 0, values, np.nan).astype(np.float64)
+        return np.where((self.counts > 0) & varies(seen), seen - _mean(seen), 0)
+
+    def _moments(self, centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sum, and the sum of squares about the mean."""
+        total, squares = self._total(centred), self._total(centred**2)
+        about_mean = squares - ratio(total**2, self._n_stimuli)
+        return total, np.where(about_mean > 1e-12 * squares, about_mean, 0)
+
+    @cached_property
+    def _n_stimuli(self) -> np.ndarray:
+        return self._total(1.0 * (self.counts > 0))
+
+    @cached_property
+    def _n_trials(self) -> np.ndarray:
+        return self._total(1.0 * self.counts)
+
+    @cached_property
+    def _signal(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        centred = self._centred(self.mean)
+        return centred, *self._moments(centred)
+
+    @cached_property
+    def _within(self) -> np.ndarray:
+        """The sum of squares across repeats, for each stimulus and neuron."""
+        return np.nansum((self.trials - self.mean) ** 2, 0)
 
     @cached_property
     def noise(self) -> np.ndarray:
         """The variance across repeats, averaged over stimuli."""
-        return np.where((self.counts > 1).sum(0) >= FEWEST_REPEATED, _mean(self._spread), np.nan)
+        repeated = self.counts > 1
+        noise = ratio(self._total(self._within / np.maximum(self.counts - 1, 1)), self._total(1.0 * repeated))
+        return np.where(repeated.sum(0) >= FEWEST_REPEATED, noise, np.nan)
 
     @cached_property
-    def explainable_variance(self) -> np.ndarray:
-        return _variance(self.trials.reshape(-1, self.trials.shape[2])) - self.noise
+    def variance(self) -> np.ndarray:
+        """Over single trials."""
+        centred = self._signal[0]
+        squares = self._total(self.counts * centred**2 + self._within)
+        return ratio(squares - ratio(self._total(self.counts * centred) ** 2, self._n_trials), self._n_trials - 1)
+
+    @cached_property
+    def explainable(self) -> np.ndarray:
+        """The share of the variance over single trials that the stimulus can account for."""
+        return 1 - ratio(self.noise, self.variance)
 
     @cached_property
     def r_ceiling(self) -> np.ndarray:
         """The r that the true rates would score against the trial means (Schoppe et al. 2016)."""
-        noise_in_mean = _mean(_ratio(np.where(self.counts > 1, self._spread, self.noise), self.counts))
-        share = 1 - _ratio(noise_in_mean, _variance(self.mean))
-        return np.sqrt(np.where((share > 0) & np.isfinite(self.noise), share, np.nan))
+        in_repeated = self._total(self._within / np.maximum(self.counts * (self.counts - 1), 1))
+        noise_in_mean = ratio(in_repeated + self.noise * self._total(1.0 * (self.counts == 1)), self._n_stimuli)
+        return np.sqrt(np.maximum(1 - ratio(noise_in_mean, ratio(self._signal[2], self._n_stimuli - 1)), 0))
 
     @cached_property
     def fully_repeated(self) -> np.ndarray:
@@ -71,14 +103,20 @@ class Responses:
         return (typical == typical.max()) & (typical >= 2)
 
     def r(self, prediction: np.ndarray) -> np.ndarray:
-        return correlation(prediction, self.mean)
+        signal, signal_total, signal_squares = self._signal
+        centred = self._centred(prediction)
+        total, squares = self._moments(centred)
+        product = self._total(centred * signal) - ratio(total * signal_total, self._n_stimuli)
+        return ratio(product, np.sqrt(squares * signal_squares)).clip(-1, 1)
+
+    def explained(self, prediction: np.ndarray) -> np.ndarray:
+        """The share of the variance over single trials that the prediction accounts for."""
+        squares = np.where(self.counts > 0, self.counts * (prediction - self.mean) ** 2 + self._within, 0)
+        return 1 - ratio(ratio(self._total(squares), self._n_trials), self.variance)
 
     def feve(self, prediction: np.ndarray) -> np.ndarray:
         """The fraction of explainable variance explained; NaN if none is explainable, and never clipped."""
-        within = np.nan_to_num(self._spread) * np.maximum(self.counts - 1, 0)
-        squares = np.where(self.counts > 0, self.counts * (prediction - self.mean) ** 2 + within, 0)
-        error = _ratio(squares.sum(0), self.counts.sum(0))
-        return 1 - _ratio(error - self.noise, self.explainable_variance)
+        return ratio(self.explained(prediction), self.explainable)
 
     def r_single_trial(self, prediction: np.ndarray) -> np.ndarray:
         """The correlation with each repeat, averaged. `prediction` may differ by repeat."""
@@ -87,6 +125,6 @@ class Responses:
 
     def paper_ceiling(self) -> tuple[np.ndarray, np.ndarray]:
         """Each trial against the mean of the others (lower), and of all (upper)."""
-        others = _ratio(np.nansum(self.trials, 0) - self.trials, self.counts - 1)
+        others = ratio(np.nansum(self.trials, 0) - self.trials, self.counts - 1)
         lower, upper = (self.r_single_trial(estimate) for estimate in (others, self.mean))
         return np.where(self.fully_repeated, lower, np.nan), np.where(self.fully_repeated, upper, np.nan)

@@ -1,11 +1,18 @@
 """The per-neuron tables: what is known of each neuron, and each fit's scores."""
 
+from collections.abc import Iterator
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from striate.recordings.trials import FEWEST_REPEATED
-from striate.scoring.metrics import Responses, varies
+from striate.scoring.bootstrap import Estimate, ImageResamples, NeuronResamples
+from striate.scoring.metrics import Responses, ratio, varies
+from striate.study.schema import Statistics
+
+MOST_SUBGROUPS, FEWEST_OF_A_TYPE = 12, 20
 
 FLAGS = {
     "unmeasured": "having no trials on training images",
@@ -20,16 +27,37 @@ WHY_NO_FEVE = (
 
 
 class Scorer:
-    def __init__(self, recording: xr.Dataset) -> None:
-        self.recording = recording
-        self.rows = {
-            name: np.flatnonzero(recording.split == name) for name in ("train", "validation", "test")
-        }
+    def __init__(self, recording: xr.Dataset, settings: Statistics | None = None) -> None:
+        self.recording, self.settings = recording, settings or Statistics()
+        self.rows = {name: np.flatnonzero(recording.split == name) for name in ("train", "validation", "test")}
         trials = recording.trials.values
         self.train, self.validation, self.test = (Responses(trials[:, rows]) for rows in self.rows.values())
 
+    @cached_property
+    def scored(self) -> np.ndarray:
+        """The neurons that enter every mean and test. It depends on no model."""
+        return varies(self.train.mean) & varies(self.validation.mean) & varies(self.test.mean)
+
+    @cached_property
+    def images(self) -> ImageResamples:
+        return ImageResamples(self.recording.group.values[self.rows["test"]], self.settings.resamples)
+
+    @cached_property
+    def population(self) -> NeuronResamples:
+        scored = self.recording.neuron[self.scored]
+        sessions = scored.session.values if "session" in scored.coords else None
+        return NeuronResamples(scored.values, sessions, self.settings.resamples)
+
+    @cached_property
+    def resampled(self) -> Responses:
+        return Responses(self.test.trials, self.images.total)
+
+    @property
+    def df(self) -> int:
+        """For population scores. With one neuron, only the images vary."""
+        return min(self.images.df, self.population.df or self.images.df)
+
     def neurons(self) -> pd.DataFrame:
-        """`scored` marks the neurons that enter every mean and test; it depends on no model."""
         labels = {name: v.values for name, v in self.recording.coords.items() if v.dims == ("neuron",)}
         fitted = varies(self.train.mean)
         flag = np.select(
@@ -41,7 +69,7 @@ class Scorer:
         table = pd.DataFrame({"neuron": labels.pop("neuron"), **labels}).assign(
             flag=flag,
             validated=fitted & varies(self.validation.mean),
-            scored=flag == "ok",
+            scored=self.scored,
             n_test=(self.test.counts > 0).sum(0),
             repeats=self.test.counts.max(0),
             r_ceiling=self.test.r_ceiling,
@@ -52,24 +80,50 @@ class Scorer:
             table["r_true_rate"] = self.test.r(self.recording.true_rate.values[self.rows["test"]])
         return table
 
-    def scores(self, fit: xr.Dataset) -> pd.DataFrame:
-        """A constant prediction has no correlation, so its r is left empty."""
-        prediction = fit.prediction.load()
-        validation, test = (
-            prediction.sel(stimulus=self.rows[name]).values for name in ("validation", "test")
+    def scores(self, fit: xr.Dataset) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
+        """Each neuron's scores, and the population's under each resample.
+
+        A constant prediction has no correlation: its r is left empty, and counts as 0 in the population's.
+        """
+        fit = fit[["prediction", "penalty", "n_weights", "status"]].load().sel(neuron=self.recording.neuron.values)
+        validation, test = (fit.prediction.sel(stimulus=self.rows[name]).values for name in ("validation", "test"))
+        responses = self.resampled
+        r, explained = responses.r(test), responses.explained(test)
+        parts = {
+            "r": (r, np.ones_like(r)),
+            "feve": (explained, responses.explainable),
+            "ccnorm": (r, responses.r_ceiling),
+        }
+        columns = {"neuron": fit.neuron.values, "penalty": fit.penalty.values}
+        for name, (top, bottom) in parts.items():
+            columns |= Estimate(ratio(top, bottom), self.images.df).columns(name)
+        table = pd.DataFrame(columns).assign(
+            r_validation=self.validation.r(validation),
+            r_single_trial=self.test.r_single_trial(test),
+            n_weights=fit.n_weights.values,
+            family=fit.family,
+            status=fit.status.values,
         )
-        r = self.test.r(test)
-        return pd.DataFrame(
-            {
-                "neuron": fit.neuron.values,
-                "penalty": fit.penalty.values,
-                "r": r,
-                "r_validation": self.validation.r(validation),
-                "feve": self.test.feve(test),
-                "ccnorm": r / self.test.r_ceiling,
-                "r_single_trial": self.test.r_single_trial(test),
-                "n_weights": fit.n_weights.values,
-                "status": fit.status.values,
-                "family": fit.family,
-            }
-        )
+        # A ratio of sums: one barely reliable neuron can swamp a mean of ratios.
+        return table, {
+            name: self.population.pooled(np.nan_to_num(top[:, self.scored]), bottom[:, self.scored])
+            for name, (top, bottom) in parts.items()
+        }
+
+
+def subgroups(recording: xr.Dataset) -> Iterator[tuple[str, str, xr.Dataset]]:
+    """The recording of each subject, and with the test images of each type alone; the largest groups only."""
+    recording = recording[["trials"]].load()
+    is_test = recording.split.values == "test"
+    for label, counted, fewest in (("subject", slice(None), 1), ("image_type", is_test, FEWEST_OF_A_TYPE)):
+        if label not in recording.coords:
+            continue
+        values = recording[label].values
+        sizes = pd.Series(values[counted]).value_counts()
+        groups = sizes[sizes >= fewest].index[:MOST_SUBGROUPS] if len(sizes) > 1 else []
+        for group in sorted(groups):
+            if label == "subject":
+                part = recording.isel(neuron=values == group)
+            else:
+                part = recording.assign_coords(split=recording.split.where(~is_test | (values == group), ""))
+            yield label, str(group) or "unlabelled", part

@@ -1,6 +1,7 @@
 """The arithmetic of cropping and resizing, which planning needs without touching a pixel."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from striate.errors import StriateError
 from striate.study.dataset import Framing
@@ -34,3 +35,18 @@ def resized_shape(shape: Sequence[int], size: int) -> tuple[int, int]:
     """The longer side becomes `size`, and the aspect ratio is kept."""
     height, width = (max(1, round(side * size / max(shape))) for side in shape)
     return height, width
+
+
+class FieldScale(NamedTuple):
+    """Turns a model's input pixels into degrees of visual angle, or failing that into the images' own pixels."""
+
+    crop: float  # its longer side
+    unit: str
+
+    @classmethod
+    def of(cls, recording: Mapping[str, Any], framing: Framing) -> "FieldScale":
+        side, degrees = max(crop_shape(recording["image_shape"], framing)), recording.get("degrees")
+        return cls(side * degrees / recording["image_shape"][1], "deg") if degrees else cls(side, "image px")
+
+    def extent(self, pixels: Any, size: int) -> Any:
+        return pixels * self.crop / size

@@ -59,10 +59,13 @@ def _square(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else (value, value)
 
 
+Sides = Annotated[tuple[PositiveInt, PositiveInt], BeforeValidator(_square)]  # (height, width), or one for both
+
+
 class Framing(Section):
     """The part of each image that models see."""
 
-    crop: Annotated[tuple[PositiveInt, PositiveInt], BeforeValidator(_square)] | None = None
+    crop: Sides | None = None
     centre: tuple[float, float] | None = None
 
 
@@ -104,15 +107,11 @@ class Dataset(Framing):
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if self.name is None and not (self.stimuli and bool(self.responses) != bool(self.spikes)):
-            raise ValueError(
-                'give "stimuli" and either "responses" or "spikes"; or "name": cadena2019 or simulated'
-            )
+            raise ValueError('give "stimuli" and either "responses" or "spikes"; or "name": cadena2019 or simulated')
         if not self.spikes:
             self.refuse({"onsets", "window"}, 'applies only to "spikes"')
         elif not self.window or self.window[0] >= self.window[1]:
-            raise ValueError(
-                '"spikes" needs a "window": [start, end] after each onset, in the unit of the times'
-            )
+            raise ValueError('"spikes" needs a "window": [start, end] after each onset, in the unit of the times')
         foreign = set().union(*SOURCE_KEYS.values()) - SOURCE_KEYS[self.name]
         self.refuse(foreign, f"does not apply to {self.name or 'your own files'}")
         return self

@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 
 from striate.errors import StriateError, reading, suggestion
 from striate.study.dataset import SOURCE_KEYS
+from striate.study.movie import MovieStudy
 from striate.study.schema import Study
 
 _PACKAGE = Path(__file__).parents[1]
@@ -27,9 +28,7 @@ class _UniqueKeyLoader(yaml.SafeLoader):
         node, seen = super().compose_mapping_node(anchor), set()
         for key, _ in node.value:
             if key.value in seen:
-                raise StriateError(
-                    f'{self.name}, line {key.start_mark.line + 1}: "{key.value}" is set twice.'
-                )
+                raise StriateError(f'{self.name}, line {key.start_mark.line + 1}: "{key.value}" is set twice.')
             seen.add(key.value)
         return node
 
@@ -46,7 +45,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return settings
 
 
-def load_study(files: Sequence[Path], overrides: Mapping[str, Any] | None = None) -> Study:
+def load_study(files: Sequence[Path], overrides: Mapping[str, Any] | None = None) -> Study | MovieStudy:
     """Read study files, later ones on top, then `overrides`. With no file, the base is the paper's study."""
     settings: dict[str, Any] = {}
     for path in files:
@@ -57,9 +56,12 @@ def load_study(files: Sequence[Path], overrides: Mapping[str, Any] | None = None
         raise StriateError(f'{where} must name its study: add a line such as "study: my_lab".')
     if not files or settings.get("extends") == "paper":
         settings = _overlay(_without_other_source(read_yaml(PAPER), settings), settings)
+    is_movie = str(settings.get("kind")).lower().startswith("movie")
+    if not is_movie and isinstance(settings.get("dataset"), Mapping) and "movie" in settings["dataset"]:
+        raise StriateError(f'{where}: a dataset with a movie needs the line "kind: movie".')
     folder = Path(files[-1]).absolute().parent if files else Path.cwd()
     try:
-        return Study.model_validate(settings, context={"folder": folder})
+        return (MovieStudy if is_movie else Study).model_validate(settings, context={"folder": folder})
     except ValidationError as error:
         raise StriateError(f"{where}: " + "\n".join(_one_for_each_key(error.errors()))) from None
 

@@ -16,6 +16,7 @@ from pydantic import (
 from striate.study.base import Name, OneOrMore, Positive, Section, StudyPath, beside_study_file, safe_name
 from striate.study.dataset import DataFile
 
+WITHOUT_WEIGHTS = ("pixels", "gabor", "ladder")  # to download or load
 GaborVariant = Literal[
     "base",
     "saturation",
@@ -30,10 +31,15 @@ GABOR_VARIANTS: tuple[GaborVariant, ...] = GaborVariant.__args__  # type: ignore
 
 
 class Readout(Section):
+    kind: Literal["lasso", "ridge", "factorised"] = "lasso"
     penalty: Literal["auto"] | Positive = "auto"
     solver: Literal["exact", "adam"] = "exact"
     family: Literal["auto", "poisson", "gaussian"] = "auto"
     link: Literal["elu", "exp"] = "elu"
+
+    @classmethod
+    def shorthand(cls) -> str:
+        return "kind"
 
     @field_validator("penalty", mode="wrap")
     @classmethod
@@ -44,7 +50,13 @@ class Readout(Section):
             raise ValueError(f'must be a positive number or "auto", not {value!r}') from None
 
     @model_validator(mode="after")
-    def _adam_needs_a_number(self) -> Self:
+    def _settings_apply(self) -> Self:
+        if self.kind != "lasso":
+            self.refuse({"solver"}, "applies only to the lasso")
+        if self.kind == "factorised":
+            self.refuse({"penalty"}, "does not apply to the factorised readout, which stops early instead")
+        if self.kind == "ridge" and self.family == "poisson":
+            raise ValueError("ridge minimises the squared error, so its family cannot be poisson")
         if self.solver == "adam" and self.penalty == "auto":
             raise ValueError('"solver: adam" needs a number for "penalty" (the authors used 0.03)')
         return self
@@ -57,6 +69,13 @@ class GaborGrid(Section):
     c: OneOrMore[Positive] | None = None
     alpha: OneOrMore[Positive] | None = None
     k_before_normalising: Positive = 0.6
+
+
+class Core(Section):
+    """The size and training of the depth ladder's cores."""
+
+    width: int = Field(64, ge=4, le=1024)
+    epochs: PositiveInt = 60
 
 
 class Normalisation(Section):
@@ -82,17 +101,18 @@ class Model(Section):
     label: Name | None = None
     layers: OneOrMore[str] | None = None
     sizes: OneOrMore[Annotated[PositiveInt, Field(le=1024)]] | None = None
-    weights: Annotated[Literal["pretrained", "random"] | StudyPath, Field(union_mode="left_to_right")] = (
-        "pretrained"
-    )
+    weights: Annotated[Literal["pretrained", "random"] | StudyPath, Field(union_mode="left_to_right")] = "pretrained"
     controls: Annotated[
         list[Literal["random", "single_relu"]], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)
     ] = []
     init: Literal["pytorch", "kaiming"] = "pytorch"
-    variants: Annotated[
-        OneOrMore[GaborVariant], BeforeValidator(lambda v: GABOR_VARIANTS if v == "all" else v)
-    ] = ["base"]
+    variants: Annotated[OneOrMore[GaborVariant], BeforeValidator(lambda v: GABOR_VARIANTS if v == "all" else v)] = [
+        "base"
+    ]
     grid: GaborGrid = GaborGrid()
+    readout: Readout | None = None
+    stages: OneOrMore[Annotated[int, Field(ge=1, le=4)]] = [1, 2, 3, 4]
+    core: Core = Core()
 
     @classmethod
     def shorthand(cls) -> str:
@@ -122,16 +142,18 @@ class Model(Section):
             self.refuse(unused, "does not apply to precomputed features")
         if self.input_size:
             self.refuse({"sizes"}, 'cannot be set beside "input_size"')
-        if (self.factory or self.features) and self.name in ("pixels", "gabor"):
+        if (self.factory or self.features) and self.name in WITHOUT_WEIGHTS:
             raise ValueError(f'"{self.name}" is a built-in model: choose another name')
         if self.name == "gabor":
             self.refuse({"colour"}, "does not apply to gabor")
         if self.name != "gabor":
             self.refuse({"variants", "grid"}, "applies only to gabor")
-        if self.name in ("pixels", "gabor"):
-            self.refuse(
-                {"layers", "weights", "init", "normalise", "input_size"}, f"does not apply to {self.name}"
-            )
+        if self.name == "ladder":
+            self.refuse({"colour", "readout"}, "does not apply to ladder")
+        else:
+            self.refuse({"stages", "core"}, "applies only to ladder")
+        if self.name in WITHOUT_WEIGHTS:
+            self.refuse({"layers", "weights", "init", "normalise", "input_size"}, f"does not apply to {self.name}")
         return self
 
 

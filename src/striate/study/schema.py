@@ -23,7 +23,7 @@ class Selection(Section):
 
 
 class Figure(Section):
-    plot: Literal["stimuli", "layers", "sizes", "controls", "best", "sweeps", "neurons"]
+    plot: Literal["stimuli", "layers", "sizes", "controls", "best", "sweeps", "neurons", "audit", "subgroups", "ladder"]
     models: list[Selection] = []
     scatter: tuple[Selection, Selection] | None = None
 
@@ -31,6 +31,8 @@ class Figure(Section):
     def _complete(self) -> Self:
         if self.plot != "stimuli" and not self.models:
             raise ValueError('list the "models" to plot')
+        if self.plot == "audit" and len(self.models) > 1:
+            raise ValueError("an audit figure shows one model")
         if self.plot != "layers":
             self.refuse({"scatter"}, 'applies only to "plot: layers"')
         return self
@@ -43,17 +45,33 @@ class Limits(Section):
     disk_gb: Positive | None = None
 
 
-class Study(Section):
+class Statistics(Section):
+    resamples: int = Field(1000, ge=100, le=100_000)
+    margin: float = Field(0.01, gt=0, lt=1)  # a difference smaller than this does not matter
+
+
+class AuditSettings(Section):
+    known_depth: int = Field(16, ge=0, le=500)  # simulated neurons of each kind
+    tuned_penalty: bool = False
+
+
+class BaseStudy(Section):
     study: Name
+    statistics: Statistics = Statistics()
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    limits: Limits = Limits()
+
+
+class Study(BaseStudy):
+    kind: Literal["images"] = "images"
     extends: Literal["paper"] | None = None
     dataset: Dataset
     models: OneOrMore[Model]
     seeds: int = Field(1, ge=1, le=1000)
     readout: Readout = Readout()
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    audit: AuditSettings = AuditSettings()
     imagenet: Imagenet | None = None
     keep_activations: bool = False
-    limits: Limits = Limits()
     compare_families: bool = False
     claims: bool = False
     figures: dict[Name, Figure] = {}

@@ -9,10 +9,7 @@ from striate.errors import StriateError, reading
 from striate.features.source import IMAGENET
 from striate.training.recipes import Recipe
 
-_TO_TENSOR = [
-    v2.ToDtype(torch.float32, scale=True),
-    v2.Normalize(*IMAGENET),
-]
+_TO_TENSOR = [v2.ToDtype(torch.float32, scale=True), v2.Normalize(*IMAGENET)]
 
 
 class _SeededFolder(ImageFolder):

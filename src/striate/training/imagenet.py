@@ -84,9 +84,7 @@ def train(
             distributed.all_reduce(totals)
         if not totals[0].isfinite():
             raise StriateError(f"Training {recipe.network} diverged in epoch {epoch + 1}.")
-        history.append(
-            {"epoch": epoch + 1, "loss": totals[0].item(), "top1": totals[1].item() / len(data.val)}
-        )
+        history.append({"epoch": epoch + 1, "loss": totals[0].item(), "top1": totals[1].item() / len(data.val)})
         if rank == 0:
             log.info("epoch %(epoch)d: loss %(loss).4f, top-1 %(top1).4f", history[-1])
             state = {"state_dict": network.state_dict(), "optimiser": optimiser.state_dict()}

@@ -1,23 +1,18 @@
 """What each rule does. A job takes its settings, calls the science, and writes its outputs."""
 
-import errno
-import json
-import logging
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from striate.errors import StriateError
-from striate.pipeline.freshness import contents, remove_other_versions, signatures, write_receipt
-from striate.progress import log
-from striate.storage import digest, store_attributes, write_text
+from striate.storage import open_store, store_attributes, write_text
 
 if TYPE_CHECKING:
     import pandas as pd
+    import xarray as xr
 
     from striate.inference.scores import Scores
+    from striate.report.style import Drawing
 
 
 @dataclass
@@ -39,71 +34,60 @@ class Context:
     def name(self) -> str:
         return self.settings["name"]
 
+    @property
+    def simulated(self) -> bool:
+        return store_attributes(self.results / "recording.zarr").get("simulated", False)
+
+    def recording(self) -> "xr.Dataset":
+        return open_store(self.results / "recording.zarr")
+
     def table(self, name: str) -> Path:
         return self.results / "tables" / f"{name}.csv"
 
-    def write_table(self, table: "pd.DataFrame", name: str, folder: str = "tables") -> None:
-        """Tables get passed around alone, so each one made from a simulation says so."""
-        from striate.tables import write_table
-
-        if store_attributes(self.results / "recording.zarr").get("simulated"):
-            table = table.drop(columns="recording", errors="ignore").assign(recording="simulated")
-        self.made.append(self.results / folder / f"{name}.csv")
-        write_table(table, self.made[-1])
-
-    def read_scores(self, models: Sequence[str]) -> "Scores":
-        from striate.inference.scores import Scores
+    def read_table(self, name: str) -> "pd.DataFrame":
         from striate.tables import read_table
 
-        tables = [read_table(self.table(f"models/{model}")) for model in models]
-        return Scores(tables, read_table(self.table("neurons")))
+        return read_table(self.table(name))
 
+    def write_table(self, table: "pd.DataFrame | None", name: str, folder: str = "tables") -> None:
+        """Tables get passed around alone, so each one made from a simulation says so. None removes it."""
+        from striate.tables import write_table
 
-def perform(
-    job: Callable[[Context], None],
-    context: Context,
-    receipt: Path | None,
-    files: Sequence[Path | str],
-    after: Sequence[Path | str],
-) -> None:
-    """Do a job, and then vouch for it. Its inputs are noted first, in case they change meanwhile."""
-    if receipt is None:
-        return job(context)
-    remove_other_versions(receipt)
-    read, earlier = signatures(files), contents(after)
-    job(context)
-    write_receipt(receipt, read, earlier | contents(context.made))
+        path = self.results / folder / f"{name}.csv"
+        if table is None:
+            return path.unlink(missing_ok=True)
+        if self.simulated:
+            table = table.drop(columns="recording", errors="ignore").assign(recording="simulated")
+        self.made.append(path)
+        write_table(table, path)
 
+    def write_text(self, text: str, *place: str) -> None:
+        self.made.append(self.results.joinpath(*place))
+        write_text(self.made[-1], text)
 
-def run(job: Callable[[Context], None], snakemake: Any) -> None:
-    """Run a job for a Snakemake script, with a log, a receipt, and no traceback for a user's mistake."""
-    context = Context(
-        json.loads(snakemake.params.settings),
-        snakemake.threads,
-        "cuda" if snakemake.resources.get("gpu") else "cpu",
-        Path(snakemake.output.get("activations") or snakemake.input.get("activations") or ""),
-    )
-    logfile = logging.FileHandler(snakemake.log[0], "w", encoding="utf-8")
-    for handler in (logging.StreamHandler(), logfile):
-        handler.setFormatter(logging.Formatter(f"[{snakemake.rule} {context.name}] %(message)s"))
-        log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    def write_figure(self, drawing: "Drawing") -> None:
+        from striate.report.style import save
 
-    receipt, inputs = snakemake.output.get("receipt"), snakemake.input
-    try:
-        perform(job, context, receipt and Path(receipt), inputs.get("files", []), inputs.get("after", []))
-    except Exception as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            sys.exit("striate: The disk is full. Free some space and run again; finished fits are kept.")
-        expected = isinstance(error, StriateError)
-        logfile.emit(
-            log.makeRecord(
-                log.name, logging.ERROR, "", 0, "%s", (error,), None if expected else sys.exc_info()
-            )
-        )
-        if not expected:
-            raise
-        write_text(
-            context.results / "logs" / "failures" / f"{digest(str(snakemake.log))[:12]}.txt", str(error)
-        )
-        sys.exit(1)
+        self.made += save(drawing.figure, self.results / "figures" / self.name, self.simulated)
+        self.write_table(drawing.numbers, self.name, "figures")
+        self.write_text(drawing.caption, "figures", f"{self.name}.txt")
+
+    def write_report(self, template: str, **values: Any) -> None:
+        from striate.pipeline.provenance import versions
+        from striate.report.page import render
+
+        page = render(self.results, template, self.settings, versions=versions(), **values)
+        # A figure that the study no longer has would sit beside the others looking current.
+        for path in (self.results / "figures").glob("*.txt"):
+            if path.stem not in self.settings["figures"]:
+                for kind in (".png", ".pdf", ".csv", ".txt"):
+                    path.with_suffix(kind).unlink(missing_ok=True)
+        self.write_text(page, "report.html")
+
+    def read_scores(self, models: Sequence[str]) -> "Scores":
+        from striate.inference.resamples import Resamples
+        from striate.inference.scores import Scores
+
+        resamples = Resamples.join([open_store(self.results / "resamples" / f"{model}.zarr") for model in models])
+        tables = [self.read_table(f"models/{model}") for model in models]
+        return Scores(tables, self.read_table("neurons"), resamples)

@@ -38,9 +38,7 @@ def train_network(job: Context) -> None:
         for line in training.stderr or ():
             log.info(line.rstrip())
     if training.returncode:
-        raise StriateError(
-            f"Training {job.name} stopped; its log says why. Run again to resume from the last epoch."
-        )
+        raise StriateError(f"Training {job.name} stopped; its log says why. Run again to resume from the last epoch.")
 
 
 def _train_in_this_process(settings: dict) -> None:
@@ -48,9 +46,7 @@ def _train_in_this_process(settings: dict) -> None:
     recipe, weights = Recipe(**settings["recipe"]), Path(settings["weights"])
     network = classifier(recipe)
     workers = settings["threads"] - 1 if settings["device"] == "cuda" else 0
-    history = train(
-        network, recipe, weights.with_name("checkpoint.pt"), torch_device(settings["device"]), workers
-    )
+    history = train(network, recipe, weights.with_name("checkpoint.pt"), torch_device(settings["device"]), workers)
     if os.environ["RANK"] == "0":
         write_table(pd.DataFrame(history), weights.with_name("history.csv"))
         with replacing(weights) as partial:

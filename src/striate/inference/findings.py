@@ -1,0 +1,93 @@
+"""What a study found, in plain sentences that are computed from its tables."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from striate.inference.comparisons import models_in_pairs
+from striate.inference.scores import Key, Scores, key_of
+from striate.inference.significance import judge
+from striate.inference.words import interval, layer_name, model_name, plural
+from striate.scoring.bootstrap import ALPHA
+from striate.study.schema import Selection
+
+
+class Finding(NamedTuple):
+    model: str
+    question: str
+    outcome: str
+    layer: str
+    sentence: str
+
+
+def overall_findings(scores: Scores, margin: float) -> Iterator[Finding]:
+    chosen = [scores.best(Selection(model=model)) for model in scores.layers.model.unique()]
+    ranked = sorted(filter(None, chosen), key=lambda key: -np.nan_to_num(scores.row(key).r_validation))
+    yield from _alignment(scores, ranked)
+    best, row = ranked[0], scores.row(ranked[0])
+    sentence = f"{layer_name(best)} predicts best: r = {interval(scores.estimate(best))}"
+    if np.isfinite(row.feve):
+        sentence += f", which explains {row.feve:.0%} of the explainable variance"
+    yield Finding(best.model, "best", "best", best.layer, sentence + ".")
+    if len(ranked) > 1:
+        yield _lead(scores, best, ranked[1], margin)
+    for key in ranked:
+        if key.variant == "trained":
+            yield _ladder(scores, key, margin)
+
+
+def _alignment(scores: Scores, bests: list[Key]) -> Iterator[Finding]:
+    """Responses that belong to other images repeat as well as any, but no model can predict them."""
+    neurons = scores.neurons.loc[scores.scored]
+    chance = 3 / np.sqrt(neurons.n_test.clip(lower=4))
+    reliable = neurons.index[neurons.r_ceiling**2 > chance]
+    judged = reliable if neurons.r_ceiling.notna().any() else neurons.index
+    if len(judged) and all(scores.of(key)[judged].mean() < chance[judged].mean() * 2 / 3 for key in bests):
+        who = f"{plural(len(reliable), 'neuron')} with reliable responses" if len(reliable) else "the neurons"
+        sentence = (
+            f"Every model predicts {who} at about chance, so check the alignment: whether each response "
+            "belongs to its image, and whether the crop holds the receptive fields."
+        )
+        yield Finding("", "alignment", "warning", "", sentence)
+
+
+def _lead(scores: Scores, best: Key, second: Key, margin: float) -> Finding:
+    pairs = models_in_pairs(scores, margin)
+    (outcome,) = (
+        row.outcome
+        for _, row in pairs.iterrows()
+        if {key_of(row), Key(*(row[f"second_{name}"] for name in Key._fields))} == {best, second}
+    )
+    lead = scores.estimate(best) - scores.estimate(second)
+    if outcome in ("higher", "lower"):
+        outcome = "higher" if lead.value > 0 else "lower"
+    verdict = {
+        "higher": "That lead holds on the test images",
+        "lower": "On the test images it is behind",
+        "equivalent": f"The two are equivalent within {margin:g}",
+        "inconclusive": "The data cannot tell whether they differ",
+    }[outcome]
+    sentence = f"Next is {layer_name(second)}. {verdict}: the difference in r is {interval(lead)}."
+    return Finding(second.model, "lead", outcome, second.layer, sentence)
+
+
+def shallowest_as_good(scores: Scores, best: Key, margin: float) -> tuple[Key, bool]:
+    """The first layer that is within the margin of the best, and whether all before it are shown to be worse."""
+    keys = [best._replace(layer=layer) for layer in scores.run_of(best).layer]
+    gaps = [scores.estimate(key) - scores.estimate(best) for key in keys[: keys.index(best) + 1]]
+    place = next((n for n, gap in enumerate(gaps) if gap.p_above(-margin) < ALPHA), len(gaps) - 1)
+    return keys[place], bool((judge(gaps[:place], margin).outcome == "lower").all())
+
+
+def _ladder(scores: Scores, best: Key, margin: float) -> Finding:
+    enough, settled = shallowest_as_good(scores, best, margin)
+    stages, rungs = int(scores.row(enough).stages), scores.run_of(best)
+    sentence = f"{model_name(best.model)}: the score levels off at {plural(stages, 'stage')}"
+    if stages == rungs.stages.max() and settled:
+        sentence = f"{model_name(best.model)}: the deepest core, of {plural(stages, 'stage')}, is the best"
+    if stages > rungs.stages.min():
+        gain = scores.estimate(enough) - scores.estimate(key_of(rungs.iloc[0]))
+        sentence += f", {interval(gain)} above the shallowest"
+    sentence += "." if settled else ". The data cannot rule out that fewer stages would do."
+    return Finding(best.model, "ladder", "settled" if settled else "inconclusive", enough.layer, sentence)

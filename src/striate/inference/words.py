@@ -1,0 +1,54 @@
+"""The words that stand for models and numbers in sentences and figures."""
+
+from striate.scoring.bootstrap import Estimate
+
+_MODELS = {
+    "pixels": "Pixels",
+    "gabor": "Gabor",
+    "ladder": "Depth ladder",
+    "vgg16": "VGG-16",
+    "vgg19": "VGG-19",
+    "vgg19_stride3": "VGG-19, stride 3",
+    "vgg19_stride2x2": "VGG-19, two strides of 2",
+    "alexnet": "AlexNet",
+    "alexnet_modified": "Modified AlexNet",
+    "linear": "Linear",
+    "fourier_power": "Fourier power",
+    "fourier_phase": "Phase-separated Fourier",
+    "rbf_svm": "RBF SVM",
+    "oracle": "Oracle",
+}
+_VARIANTS = {"pretrained": "trained", "random": "untrained", "single_relu": "untrained, one ReLU"}
+KNOWN_DEPTH = {
+    "one_stage_simple": "one-stage simple cells",
+    "one_stage_complex": "one-stage complex cells",
+    "two_stage": "two-stage cells",
+}
+
+
+def model_name(model: str) -> str:
+    return _MODELS.get(model, model)
+
+
+def variant_name(variant: str) -> str:
+    words = variant.replace("saturated_", "saturation + ").replace("cross_", "cross-").replace("_", " ")
+    return _VARIANTS.get(variant, words)
+
+
+def run_name(model: str, variant: str) -> str:
+    plain = variant in ("base", "trained", "precomputed")
+    return model_name(model) + ("" if plain else f", {variant_name(variant)}")
+
+
+def layer_name(key: tuple[str, str, int, str]) -> str:
+    model, variant, size, layer = key
+    details = [] if layer in ("pixels", "pyramid") else [layer]
+    return f"{run_name(model, variant)} ({', '.join(details + [f'{size} px'] * bool(size))})"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)
+
+
+def interval(estimate: Estimate) -> str:
+    return "{:.3f} [{:.3f}, {:.3f}]".format(estimate.value, *estimate.interval()).replace("-", "\N{MINUS SIGN}")

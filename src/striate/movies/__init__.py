@@ -1,0 +1,1 @@
+"""Single-trial responses to movies, after Köster & Olshausen (2013)."""

@@ -1,0 +1,99 @@
+"""Spike counts in each bin of a movie, as (showing, bin, neuron)."""
+
+import numpy as np
+
+from striate.errors import StriateError
+from striate.movies.frames import Movie
+from striate.recordings.arrays import read_array
+from striate.recordings.names import Names
+from striate.recordings.sheets import TABLE_SUFFIXES, Sheet, plain
+from striate.recordings.spikes import SpikeTrains, read_onsets
+from striate.study.dataset import DataFile
+
+_LAYOUTS = [("time",), ("time", "neuron"), ("repeat", "time", "neuron")]
+_CLOCKS = ("", "bin", "frame", "t")
+
+
+def read_counts(file: DataFile, movie: Movie, bin_rate: float, repeated: bool = False) -> tuple[np.ndarray, Names]:
+    """The file has a row for each bin, or for each frame where a bin is a whole number of frames."""
+    n_bins, frames_per_bin = movie.n_bins(bin_rate), movie.rate / bin_rate
+    if file.path.suffix.lower() in TABLE_SUFFIXES:
+        counts, names = _from_table(file)
+    else:
+        stored = read_array(file, ("counts", "spikecounts", "spikes", "responses", "spikesperfrm"))
+        one_cell = repeated and stored.axes is None and len(stored.shape) == 2
+        array = stored.arranged([("repeat", "time")] if one_cell else [*_LAYOUTS, ("repeat", "time")])
+        assert array.axes
+        counts, names = array[:].astype(float), array.labels.get("neuron")
+        if array.axes == ("time", "neuron") and len(counts) == 1:  # MATLAB's row vector
+            counts = counts.T
+        counts = counts if "neuron" in array.axes else counts[..., None]
+        counts = counts if "repeat" in array.axes else counts[None]
+    if len(counts) > 1 and not repeated:
+        raise StriateError(f'{file.path} has {len(counts)} repeats. A repeated clip goes under "repeats".')
+    if (bad := ~(np.isfinite(counts) & (counts >= 0) & (counts == np.round(counts)))).any():
+        _, row, neuron = np.argwhere(bad)[0]
+        raise StriateError(
+            f"{file.path} holds {counts[bad][0]:g} at bin {row}, neuron {neuron}. Every bin needs a whole count."
+        )
+
+    found, whole = counts.shape[1], round(frames_per_bin)
+    if found == movie.n_frames and abs(frames_per_bin - whole) < 1e-6:
+        counts = counts[:, : n_bins * whole].reshape(len(counts), n_bins, whole, -1).sum(2)
+    elif found not in (n_bins, int(np.ceil(movie.n_frames / frames_per_bin - 1e-6))):
+        raise StriateError(
+            f"{file.path} has {found:,} bins, but {movie.path} has {movie.n_frames:,} frames at {movie.rate:g} a "
+            f'second, which is {n_bins:,} bins at {bin_rate:g} a second. Set "bin_rate" to the rate of the counts, '
+            'or state the order of either file\'s "axes".'
+        )
+    return counts[:, :n_bins], Names("neuron", file.path, counts.shape[2], names)
+
+
+def _from_table(file: DataFile) -> tuple[np.ndarray, np.ndarray | None]:
+    sheet = Sheet(file)
+    if sheet.column("neuron") or sheet.column("repeat"):
+        raise StriateError(
+            f'{file.path} must have a row for each bin and a column for each neuron. Spike times go under "spikes".'
+        )
+    clocks = [str(c) for c in sheet.cells if c == sheet.column("time") or plain(c) in _CLOCKS]
+    columns = [str(column) for column in sheet.cells if column not in clocks]
+    for clock in clocks:
+        steps = np.diff(sheet.numbers([clock])[:, 0])
+        if (uneven := ~(np.abs(steps - np.median(steps)) < 0.5 * np.median(steps))).any():
+            line = sheet.cells.index[uneven.argmax() + 1]
+            raise StriateError(f"{file.path}, line {line}: a bin is missing, doubled or out of order.")
+    return sheet.numbers(columns)[None], np.array(columns) if sheet.has_header else None
+
+
+def onset_times(given: list[float] | DataFile) -> np.ndarray:
+    if isinstance(given, list):
+        return np.sort(given)
+    sheet = read_onsets(given)
+    return np.sort(sheet.numbers([sheet.required("time")])[:, 0])
+
+
+def bin_spikes(spikes: SpikeTrains, onsets: np.ndarray, movie: Movie, bin_rate: float) -> np.ndarray:
+    """Times are in seconds. A bin holds the spikes from its start up to, and without, its end."""
+    n_bins, source = movie.n_bins(bin_rate), spikes.neurons.source
+    seconds = n_bins / bin_rate
+    if not np.isfinite(onsets).all() or (np.diff(onsets) < seconds - 1 / bin_rate).any():
+        raise StriateError(f"{movie.path} lasts {seconds:g} s, but its onsets are blank or closer together than that.")
+    # Times on a sampling grid fall exactly on edges, where rounding must not decide.
+    edges = onsets[:, None] + (np.arange(n_bins + 1) - 1e-6) / bin_rate
+    counts = np.stack([np.diff(np.searchsorted(times, edges)) for times in spikes.times], -1).astype(float)
+
+    times = np.concatenate([[], *spikes.times])
+    silent_end = (
+        not len(times) or times.max() < edges[-1, -1] - 0.1 * seconds or times.min() > edges[0, 0] + 0.1 * seconds
+    )
+    if silent_end or counts.sum() < 0.002 * len(times):
+        found = f"run from {times.min():g} to {times.max():g}" if len(times) else "are empty"
+        raise StriateError(
+            f"The spike times in {source} {found}, but {movie.path} was shown from {onsets[0]:g} to "
+            f'{edges[-1, -1]:g} s. Give them in seconds, and set "onset" to the time of the first frame.'
+        )
+    for neuron, periods in enumerate(spikes.observed or ()):
+        start, stop = np.reshape(periods, (-1, 2)).T
+        if not ((onsets[:, None] >= start) & (edges[:, -1:] <= stop)).any(1).all():
+            raise StriateError(f"Unit number {neuron} of {source} was not observed throughout {movie.path}.")
+    return counts

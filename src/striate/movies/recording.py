@@ -1,0 +1,126 @@
+"""A recording of responses to a movie, from a lab's files."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from striate.errors import StriateError
+from striate.movies.counts import bin_spikes, onset_times, read_counts
+from striate.movies.frames import open_movie
+from striate.recordings.labels import read_labels
+from striate.recordings.names import Names
+from striate.recordings.spikes import read_spikes
+from striate.storage import digest
+from striate.study.movie import Clip, MovieDataset
+
+PAPER_BIN_RATE = 50.0
+FEWEST_REPEATS = 4
+
+
+class Shown(NamedTuple):
+    frames: Callable[[], np.ndarray]  # (bin, y, x); slow, so read only when needed
+    counts: np.ndarray  # (showing, bin, neuron)
+
+
+@dataclass
+class MovieRecording:
+    clips: dict[str, Shown]  # "main", and perhaps "repeats" and "noise"
+    bin_rate: float
+    shape: tuple[int, int]  # of a resized frame
+    by_neuron: dict[str, np.ndarray] = field(default_factory=dict)
+    notes: dict[str, Any] = field(default_factory=dict)
+
+    def to_dataset(self) -> xr.Dataset:
+        """Variables are `frames` and `counts`, and the same prefixed with each further clip's name."""
+        variables: dict[str, Any] = {}
+        for name, clip in self.clips.items():
+            prefix = "" if name == "main" else f"{name}_"
+            variables[f"{prefix}frames"] = (f"{prefix}bin", "y", "x"), clip.frames()
+            counts = clip.counts if name == "repeats" else clip.counts.mean(0)
+            variables[f"{prefix}counts"] = (("repeat", f"{prefix}bin", "neuron")[-counts.ndim :], np.float32(counts))
+        if not np.ptp(variables["frames"][1], axis=0).any():
+            raise StriateError("All frames of the movie are identical.")
+        labels = {"neuron": np.arange(self.clips["main"].counts.shape[2])} | self.by_neuron
+
+        def checksum(kind: str) -> list[str]:
+            return [
+                hashlib.sha256(values.tobytes()).hexdigest() for name, (_, values) in variables.items() if kind in name
+            ]
+
+        sessions = labels.get("session", np.array([])).tolist()
+        return xr.Dataset(
+            variables,
+            {name: ("neuron", values) for name, values in labels.items()},
+            self.notes
+            | {
+                "bin_rate": self.bin_rate,
+                "images_sha256": digest(checksum("frames"), self.notes["movie_shape"]),
+                "responses_sha256": digest(checksum("counts"), labels["neuron"].tolist(), sessions, self.bin_rate),
+            },
+        )
+
+
+def load_movie_recording(dataset: MovieDataset) -> MovieRecording:
+    if dataset.name:
+        from striate.movies.simulated import simulate_movie
+
+        return simulate_movie(dataset.seconds, dataset.n_neurons, dataset.seed)
+    assert dataset.movie
+    main = open_movie(dataset.movie, dataset.frame_rate)
+    spikes = read_spikes(dataset.spikes) if dataset.spikes else None
+    bin_rate = dataset.bin_rate or (min(main.rate, PAPER_BIN_RATE) if spikes else main.rate)
+    shape, clips, neurons = main.reduced_shape(dataset.resize), {}, spikes and spikes.neurons
+    first = Clip.model_construct(movie=dataset.movie, counts=dataset.counts, onsets=[dataset.onset])
+    for name, clip in {"main": first, "repeats": dataset.repeats, "noise": dataset.noise}.items():
+        if clip is None:
+            continue
+        movie = main if name == "main" else open_movie(clip.movie, dataset.frame_rate)
+        if name == "repeats" and movie.shape != main.shape:
+            raise StriateError(
+                f"The frames of {movie.path} are {movie.shape}, but those of {main.path} are {main.shape}."
+            )
+        if clip.counts:
+            counts, own = read_counts(clip.counts, movie, bin_rate, name == "repeats")
+            neurons = neurons or own
+            counts = counts[..., _same_neurons(own, neurons)]
+        else:
+            assert spikes
+            assert clip.onsets
+            counts = bin_spikes(spikes, onset_times(clip.onsets), movie, bin_rate)
+        if name == "repeats" and len(counts) < FEWEST_REPEATS:
+            raise StriateError(f"{movie.path} has {len(counts)} repeats, and needs at least {FEWEST_REPEATS}.")
+        if movie.reduced_shape(dataset.resize) != shape:
+            raise StriateError(
+                f"{movie.path} must cover the same part of the screen as {main.path}, in the same proportions."
+            )
+        clips[name] = Shown(partial(movie.reduced, dataset.resize, bin_rate), counts)
+
+    assert neurons
+    by_neuron = dict(spikes.by_neuron) if spikes else {}
+    if dataset.neuron_info:
+        neurons, more = read_labels(dataset.neuron_info, neurons)
+        by_neuron |= more
+    if neurons.names is not None:
+        by_neuron["neuron"] = neurons.names
+    outside = sum(map(len, spikes.times)) - sum(clip.counts.sum() for clip in clips.values()) if spikes else 0
+    notes = {
+        "title": main.path.name,
+        "movie_shape": main.shape,
+        "frame_rate": main.rate,
+        "spikes_outside": max(0, int(outside)),
+    }
+    return MovieRecording(clips, bin_rate, shape, by_neuron, notes)
+
+
+def _same_neurons(own: Names, known: Names) -> np.ndarray:
+    """The columns of one clip's counts, in the order of the first clip's."""
+    if own.names is not None and known.names is not None:
+        return known.rows(own.names, own.source)[0].argsort()
+    if own.count != known.count:
+        raise StriateError(f"{own.source} has {own.count:,} neurons but {known.source} has {known.count:,}.")
+    return np.arange(own.count)

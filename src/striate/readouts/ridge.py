@@ -1,0 +1,124 @@
+"""Ridge regression. For each neuron it minimises
+
+    mean over observed trials of (w.x + b - y)^2 / 2  +  penalty * sum w^2 / 2
+
+on standardised features. One eigendecomposition serves every neuron and penalty; where trials are missing
+or uneven it is the preconditioner of conjugate gradients, so the answer is exact there too.
+"""
+
+from typing import Literal
+
+import numpy as np
+import torch
+
+from striate.readouts.design import Design
+from striate.readouts.lasso import gradient_product as product
+from striate.readouts.losses import GAUSSIAN, Targets
+from striate.readouts.solution import NeuronFit, Solution
+
+# As shares of the features' total variance, from strong to weak.
+PATH = 10.0 ** np.arange(0, -7.1, -0.5)
+_TOLERANCE, _MAX_STEPS = 1e-4, 300
+
+
+def solve_ridge(
+    design: Design,
+    train: Targets,
+    penalty: float | np.ndarray | Literal["auto"],
+    validation: Targets | None = None,
+    device: torch.device | None = None,
+) -> Solution:
+    """`validation`, needed for `auto`, describes the first of the design's held-out stimuli."""
+    fits = [NeuronFit.constant(*neuron, GAUSSIAN) for neuron in zip(train.response, train.share, strict=True)]
+    if not len(design.train):
+        return Solution.collect(fits, design, GAUSSIAN)
+
+    def tensor(values: np.ndarray) -> torch.Tensor:
+        return torch.as_tensor(np.array(values, np.float32), device=device)
+
+    features = torch.from_numpy(design.train).to(device)
+    components, to_weights = _principal_components(features)
+    means = tensor(np.nan_to_num([fit.intercept for fit in fits]))
+    problem = _Problem(components, tensor(train.response) - means[:, None], tensor(train.share))
+    if isinstance(penalty, str):
+        assert validation is not None
+        held_out = tensor(design.standardised(slice(None), slice(validation.response.shape[1])))
+        projected = to_weights.T @ (product(features.T, held_out.T) if _is_wide(features) else held_out)
+        chosen = _choose(problem, projected, tensor(validation.response) - means[:, None], tensor(validation.share))
+    else:
+        chosen = tensor(np.broadcast_to(np.minimum(penalty, 1e30), len(fits)))
+    coef, converged = problem.solve(chosen)
+    spread = coef @ to_weights.T
+    weights = (product(features, spread).T if _is_wide(features) else spread).double().cpu().numpy()
+    intercepts = (means + problem.intercept(coef)).tolist()
+    for n, fit in enumerate(fits):
+        if fit.status == "ok":
+            status = "ok" if converged[n] else "not_converged"
+            fits[n] = NeuronFit(np.arange(len(features)), weights[n], intercepts[n], chosen[n].item(), status)
+    return Solution.collect(fits, design, GAUSSIAN)
+
+
+def _is_wide(features: torch.Tensor) -> bool:
+    return features.shape[0] > features.shape[1]
+
+
+def _principal_components(features: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """(component, stimulus), and the map from components to features or, for a wide layer, to stimuli."""
+    if _is_wide(features):
+        gram = sum(product(block.T.contiguous(), block.T.contiguous()) for block in features.split(8192))
+    else:
+        gram = product(features, features)
+    values, vectors = torch.linalg.eigh(gram)
+    kept = values > 1e-7 * values[-1]  # the rest is rounding
+    values, vectors = values[kept], vectors[:, kept]
+    if _is_wide(features):
+        return (vectors * values.sqrt()).T.contiguous(), vectors / values.sqrt()
+    return vectors.T @ features, vectors
+
+
+class _Problem:
+    """Every neuron's regression on the components. Arrays have a row for each neuron."""
+
+    def __init__(self, components: torch.Tensor, centred: torch.Tensor, share: torch.Tensor) -> None:
+        self.components, self.transposed, self.share = components, components.T.contiguous(), share
+        self.variance = components.square().mean(1)
+        self.target = product(components, share * centred).T
+
+    def intercept(self, coef: torch.Tensor) -> torch.Tensor:
+        return -(product(self.transposed, coef).T * self.share).sum(1)
+
+    def _apply(self, coef: torch.Tensor, penalty: torch.Tensor) -> torch.Tensor:
+        drive = product(self.transposed, coef).T
+        drive = drive - (drive * self.share).sum(1, keepdim=True)
+        return product(self.components, self.share * drive).T + penalty[:, None] * coef
+
+    def solve(self, penalty: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The weights of the components, and whether each neuron's converged."""
+        inverse = 1 / (self.variance + penalty[:, None])
+        coef, residual = torch.zeros_like(self.target), self.target.clone()
+        direction = inverse * residual
+        size = (residual * direction).sum(1)
+        goal = _TOLERANCE**2 * size
+        for _ in range(_MAX_STEPS):
+            if not (open_ := size > goal).any():
+                break
+            applied = self._apply(direction, penalty)
+            step = torch.where(open_, size / (direction * applied).sum(1), 0)[:, None]
+            coef, residual = coef + step * direction, residual - step * applied
+            previous, size = size, (residual**2 * inverse).sum(1)
+            direction = inverse * residual + torch.where(open_, size / previous, 0)[:, None] * direction
+        return coef, size <= goal
+
+
+def _choose(problem: _Problem, held_out: torch.Tensor, centred: torch.Tensor, share: torch.Tensor) -> torch.Tensor:
+    """Each neuron's penalty: the path is followed until its validation error has risen twice running."""
+    best = torch.full_like(centred[:, 0], torch.inf)
+    chosen, worse = torch.zeros_like(best), torch.zeros_like(best)
+    for penalty in PATH * problem.variance.sum().item():
+        coef, _ = problem.solve(torch.where(worse < 2, penalty, 1e30))
+        error = ((coef @ held_out + problem.intercept(coef)[:, None] - centred) ** 2 * share).sum(1)
+        better = (error < best) & (worse < 2)
+        best, chosen = torch.where(better, error, best), torch.where(better, penalty, chosen)
+        if ((worse := torch.where(better, 0, worse + 1)) >= 2).all():
+            break
+    return chosen

@@ -1,0 +1,73 @@
+"""Simulated neurons of known depth that see a recording's own images, and are as noisy as its neurons."""
+
+import hashlib
+
+import numpy as np
+import xarray as xr
+
+from striate.recordings.simulated import cell_response
+from striate.recordings.trials import FEWEST_REPEATED, choose_family
+
+KINDS = {"one_stage_simple": "simple", "one_stage_complex": "complex", "two_stage": "subunit"}
+# Without repeats or counts the noise is unknown. Assuming little makes the controls' gains hard to exceed.
+ASSUMED_SIGNAL_SHARE = 0.8
+_SIGNAL_SHARES = 0.03, 0.9
+
+
+def known_depth_neurons(images: np.ndarray, recording: xr.Dataset, each: int) -> xr.Dataset:
+    """`each` neurons of every kind. Each copies one recorded neuron's trials, mean and reliability.
+
+    `images` is (image, y, x), z-scored. Only responses to training images are looked at.
+    """
+    trials, training = recording.trials.values, recording.split.values == "train"
+    train = trials[:, training]
+    counts = choose_family("auto", train) == "poisson"
+    usable = np.flatnonzero(np.fmax.reduce(train, (0, 1)) > np.fmin.reduce(train, (0, 1)))
+    shares = {neuron: _signal_share(train[..., neuron], counts) for neuron in usable}
+    by_share = np.array(sorted(usable, key=shares.__getitem__))
+    twins = by_share[((np.arange(each) + 0.5) / each * len(usable)).astype(int)]
+
+    rng, contrast = np.random.default_rng(0), images.reshape(len(images), -1)
+    simulated = []
+    for cell_type in KINDS.values():
+        for twin in twins:
+            response = cell_response(contrast, images.shape[1:], cell_type, rng)
+            signal = (response - response.mean()) / (response.std() or 1)
+            drawn = _draw(signal, len(trials), train[..., twin], shares[twin], counts, rng)
+            simulated.append(np.where(np.isnan(trials[..., twin]), np.nan, drawn))
+    values = np.stack(simulated, -1)
+    checksum = hashlib.sha256(np.nan_to_num(values, nan=np.inf).data)
+    checksum.update(recording.split.values.astype("U10").tobytes())
+    kinds = np.repeat(list(KINDS), each)
+    return xr.Dataset(
+        {"trials": (("repeat", "stimulus", "neuron"), values)},
+        {name: recording[name] for name in ("stimulus", "split", "group")}
+        | {"neuron": [f"{kind}_{n % each}" for n, kind in enumerate(kinds)], "kind": ("neuron", kinds)},
+        {"simulated": True, "responses_sha256": checksum.hexdigest()},
+    )
+
+
+def _signal_share(trials: np.ndarray, counts: bool) -> float:
+    """The share of a trial's variance that the image explains. `trials` is (repeat, image)."""
+    repeated = np.isfinite(trials).sum(0) > 1
+    if repeated.sum() >= FEWEST_REPEATED:
+        noise = np.nanvar(trials[:, repeated], axis=0, ddof=1).mean()
+    elif counts:
+        noise = np.nanmean(trials)
+    else:
+        return ASSUMED_SIGNAL_SHARE
+    return float(np.clip(1 - noise / np.nanvar(trials), *_SIGNAL_SHARES))
+
+
+def _draw(
+    signal: np.ndarray, repeats: int, twin: np.ndarray, share: float, counts: bool, rng: np.random.Generator
+) -> np.ndarray:
+    mean, variance, shape = np.nanmean(twin), np.nanvar(twin), (repeats, len(signal))
+    noise = (1 - share) * variance
+    if not counts:
+        return mean + np.sqrt(share * variance) * signal + rng.normal(0, np.sqrt(noise), shape)
+    noise = max(noise, mean)  # Poisson counts can be no quieter
+    rate = np.maximum(mean + np.sqrt(noise * share / (1 - share)) * signal, 0.02 * mean)
+    rate *= mean / rate.mean()
+    overdispersion = max((noise - mean) / np.mean(rate**2), 1e-6)
+    return rng.poisson(rate * rng.gamma(1 / overdispersion, overdispersion, shape)).astype(float)

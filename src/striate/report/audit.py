@@ -1,0 +1,160 @@
+"""The audit of one network, the depth ladder, and scores by subject and image type."""
+
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+
+from striate.inference.audit import UNTRAINED, Audit
+from striate.inference.scores import Scores, key_of
+from striate.inference.significance import judge
+from striate.inference.words import KNOWN_DEPTH, layer_name, model_name, run_name, variant_name
+from striate.report import style
+from striate.report.curves import RING, Omitted, draw_ceiling, layer_axis, ring_best, why_missing
+from striate.report.style import COLOURS, GREY, Drawing
+from striate.study.schema import Figure
+
+_LOOKS: dict[str, dict[str, Any]] = {
+    "recorded": {"color": "black"},
+    "tuned": {"color": GREY, "ls": ":"},
+    "random": {"color": COLOURS[1]},
+    "single_relu": {"color": COLOURS[1], "ls": "--"},
+    "one_stage_simple": {"color": COLOURS[0]},
+    "one_stage_complex": {"color": COLOURS[5]},
+    "two_stage": {"color": COLOURS[2]},
+}
+_LOOKS[UNTRAINED] = _LOOKS["random"]
+
+
+def _band(ax: Axes, x: Any, rows: pd.DataFrame, label: str, **look: Any) -> None:
+    ax.fill_between(x, rows.r_low, rows.r_high, color=look["color"], alpha=0.12, lw=0)
+    ax.plot(x, rows.r, marker="o", label=label, **look)
+    ring_best(ax, np.asarray(x), rows, look["color"])
+
+
+def plot_audit(audit: Audit) -> Drawing:
+    figure, (fields, controls, known, gains) = style.panels([22] * 4, 2.9)
+    peak, own = audit.peak, audit.curve()
+    order, numbers = own.layer.tolist(), [_fields(fields, audit)]
+
+    recorded = variant_name(peak.variant)
+    by_panel = {
+        controls: {"recorded": (recorded, own), "tuned": (f"{recorded}, tuned penalty", audit.curve("tuned"))}
+        | {
+            name: (variant_name(name), audit.curve(variant=name))
+            for name in ("random", "single_relu")
+            if name != peak.variant
+        },
+        known: {"recorded": ("the study's neurons", own)}
+        | {kind: (f"simulated {words}", audit.curve("known_depth", kind)) for kind, words in KNOWN_DEPTH.items()},
+    }
+    for (ax, curves), title in zip(by_panel.items(), ("Controls", "Neurons of known depth"), strict=True):
+        for name, (label, rows) in curves.items():
+            if len(rows := rows[rows.layer.isin(order)]):
+                _band(ax, [order.index(layer) for layer in rows.layer], rows, label, **_LOOKS[name])
+                numbers.append(rows.assign(panel=title, curve=label))
+        layer_axis(ax, order, f"{title}, {peak.size} px", 60)
+        ax.set_ylabel(style.R_LABEL)
+        style.legend(ax)
+    numbers.append(_gains(gains, audit, order[0]))
+    caption = (
+        f"The audit of {run_name(peak.model, peak.variant)}. A: if the curves of several input sizes line up, "
+        "the size of the receptive field decides the score, not depth. B: the same layers under each control. "
+        "C: simulated neurons that see the same images with the same noise. D: each curve's gain from the "
+        f"first layer to its peak. Bands and bars are 95% intervals. {RING}"
+    )
+    return Drawing(figure, pd.concat(numbers), caption)
+
+
+def _fields(ax: Axes, audit: Audit) -> pd.DataFrame:
+    rows = pd.concat(audit.scores.run_of(key_of(row)) for _, row in audit.peaks.iterrows())
+    rows = rows[rows.receptive_field.notna()]
+    title = f"{model_name(audit.peak.model)}: input size"
+    if rows.empty:
+        style.placeholder(ax, title, "Not applicable: its layers have no local receptive field.")
+        return rows
+    rows = rows.assign(
+        panel="Input size", field=audit.scale.extent(rows.receptive_field, rows["size"]), field_unit=audit.scale.unit
+    )
+    for number, (size, curve) in enumerate(rows.groupby("size")):
+        _band(ax, curve.field, curve, f"{size} px", color=COLOURS[number % len(COLOURS)])
+    ax.set(xscale="log", xlabel=f"Receptive field ({audit.scale.unit})", ylabel=style.R_LABEL, title=title)
+    ax.xaxis.set(
+        major_locator=LogLocator(subs=(1, 2, 5)),
+        major_formatter=StrMethodFormatter("{x:g}"),
+        minor_formatter=NullFormatter(),
+    )
+    style.legend(ax)
+    return rows
+
+
+def _gains(ax: Axes, audit: Audit, first: str) -> pd.DataFrame:
+    rows = []
+    for place, (name, gain) in enumerate(audit.gains().items()):
+        ax.plot(gain.estimate.interval(), [place] * 2, color=_LOOKS[name]["color"])
+        ax.plot(gain.estimate.value, place, "o", ms=4, color=_LOOKS[name]["color"])
+        label = (
+            "the study's neurons"
+            if name == "recorded"
+            else f"simulated {KNOWN_DEPTH[name]}"
+            if name in KNOWN_DEPTH
+            else name
+        )
+        rows.append({"panel": "Gain", "curve": label, "layer": gain.peak, **gain.estimate.columns("gain")})
+    ax.axvline(0, color=GREY, lw=0.7)
+    ax.set_yticks(range(len(rows)), [fill("{curve}, to {layer}".format(**row), 22) for row in rows])
+    ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"Gain in r over {first}", title="Gain to the peak")
+    return pd.DataFrame(rows)
+
+
+def plot_ladder(scores: Scores, spec: Figure, omitted: Omitted, margin: float) -> Drawing:
+    figure, (levels, gaps) = style.panels([16, 16], 2.5)
+    bests = list(filter(None, map(scores.best, spec.models)))
+    if not bests:
+        style.placeholder(levels, "Depth ladder", why_missing(spec.models[0], omitted))
+    numbers = [pd.DataFrame()]
+    for colour, best in zip(COLOURS, bests, strict=False):
+        rows = scores.run_of(best).reset_index(drop=True)
+        differences = [scores.estimate(key_of(row)) - scores.estimate(best) for _, row in rows.iterrows()]
+        rows = rows.assign(difference=[each.value for each in differences]).join(judge(differences, margin))
+        _band(levels, rows.stages, rows, model_name(best.model), color=colour)
+        gaps.vlines(rows.stages, rows.difference_low, rows.difference_high, color=colour)
+        gaps.plot(rows.stages, rows.difference, "o", color=colour)
+        numbers.append(rows)
+    gaps.axhspan(-margin, margin, color=GREY, alpha=0.15, lw=0)
+    for ax, label in ((levels, style.R_LABEL), (gaps, "Difference in r from the best")):
+        ax.set(xticks=range(1, 5), xlim=(0.6, 4.4), xlabel="Nonlinear stages", ylabel=label)
+    if len(bests) > 1:
+        style.legend(levels)
+    caption = (
+        "Cores trained on these neurons, alike in receptive field and width, with 95% intervals. The grey band "
+        f"is the margin of equivalence. {RING}"
+    )
+    return Drawing(figure, pd.concat(numbers), caption + draw_ceiling([levels], scores))
+
+
+def plot_subgroups(scores: Scores, spec: Figure, omitted: Omitted) -> Drawing:
+    assert scores.resamples
+    keys = list(filter(None, map(scores.best, spec.models)))
+    table = scores.resamples.table("subject", "image_type")
+    table = table.merge(pd.DataFrame(keys)) if keys else table[:0]
+    parts = list(table.groupby("analysis", sort=False))
+    figure, axes = style.panels([6 + 3 * rows.group.nunique() for _, rows in parts] or [12], 3)
+    if not parts:
+        style.placeholder(axes[0], "Subgroups", "Not applicable: there are not two groups large enough to score.")
+    for ax, (label, rows) in zip(axes, parts, strict=False):
+        groups = rows.group.unique().tolist()
+        for number, key in enumerate(keys):
+            own = rows.merge(pd.DataFrame([key]))
+            x = own.group.map(groups.index) + 0.6 * ((number + 0.5) / len(keys) - 0.5)
+            colour = COLOURS[number % len(COLOURS)]
+            ax.vlines(x, own.r_low, own.r_high, color=colour, lw=0.8)
+            ax.plot(x, own.r, "o", color=colour, label=layer_name(key) if ax is axes[0] else None)
+        layer_axis(ax, [group[:20] for group in groups], f"By {str(label).replace('_', ' ')}")
+    style.share_scale(axes)
+    if parts:
+        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    return Drawing(figure, table, "Each model's best layer, scored on parts of the recording, with 95% intervals.")

@@ -1,0 +1,3 @@
+from striate.pipeline.worker import run
+
+run(snakemake)
