@@ -1,13 +1,13 @@
 CORES ?= all
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow lint
+.PHONY: install demo test test-slow test-slurm lint
 
 install: .venv/installed
 
 .venv/installed: envs/requirements.lock pyproject.toml
 	python3 -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-deps --requirement envs/requirements.lock
+	$(BIN)/python -m pip install --quiet --requirement envs/requirements.lock
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
 
@@ -20,6 +20,11 @@ test: install
 
 test-slow: install
 	$(BIN)/pytest -m slow
+
+# The plugin stays outside .venv: without a cluster, it slows every call of Snakemake.
+test-slurm: install
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv/slurm --requirement envs/slurm.lock
+	PYTHONPATH="$(CURDIR)/.venv/slurm" tests/one_machine_slurm.sh $(BIN)/pytest -m slurm
 
 lint: install
 	$(BIN)/ruff check .

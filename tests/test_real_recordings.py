@@ -4,11 +4,22 @@ import shutil
 from pathlib import Path
 
 import huggingface_hub
+import numpy as np
+import pandas as pd
 import pytest
 import timm
 import torch
-from helpers import snakemake, table, write_study
+from common import features_of
+from helpers import OWN_FILES, run_study, snakemake, table, write_study
 from test_features import activations, taps_of
+
+from striate.features.architectures import network_layers
+from striate.features.gabor_grid import gabor_layers
+from striate.features.source import Source
+from striate.recordings.simulated import simulate
+from striate.stimuli.preprocess import preprocess
+from striate.study.dataset import Framing
+from striate.study.models import GaborGrid
 
 pytestmark = pytest.mark.slow
 
@@ -41,3 +52,37 @@ def test_trained_vgg16_predicts_macaque_v1(real_data, vgg16_weights, workdir):
     assert r["pretrained"] >= 0.68
     assert r["pretrained"] > r["random"]
     assert set(table("scores").family) == {"gaussian"}
+
+
+def test_the_png_folder_with_a_shuffled_table_scores_as_the_arrays(real_data, workdir):
+    folder = real_data / "macaque_v1_patterns"
+    shutil.unpack_archive(folder / "stimuli_png.zip", "png")
+    names = [f"{number}.png" for number in range(1, 9501)]
+    responses = pd.DataFrame(np.load(folder / "responses.npy").astype(float), pd.Index(names, name="image"))
+    responses.add_prefix("cell ").sample(frac=1, random_state=0).to_csv("shuffled.csv")
+    arrays = {"stimuli": str(folder / "stimuli.npz"), "responses": str(folder / "responses.npy")}
+    files = {"stimuli": "png", "responses": "shuffled.csv"}
+    first, second = (run_study(study=name, dataset=each | {"crop": 40}) for name, each in (("a", arrays), ("b", files)))
+    np.testing.assert_allclose(second.r, first.r, atol=1e-6)
+    assert first.r.mean() > 0.3
+
+
+@pytest.mark.parametrize("deep", [False, True], ids=["one Gabor stage", "a deep layer"])
+def test_the_audit_tells_planted_depth_from_none(deep, vgg16_weights, workdir):
+    rng, images = np.random.default_rng(0), simulate(2500, 1, seed=5).images
+    seen = preprocess(images, Framing(crop=80), 40, False).images.values
+    if deep:
+        source = Source(name="vgg16", variant="pretrained", size=40, weights=vgg16_weights)
+        layer = next(layer for layer in network_layers("vgg16", (40, 40)) if layer.name == "conv4_1")
+    else:
+        source, layer = Source(name="gabor", variant="base", size=40), gabor_layers("base", GaborGrid(), (40, 40))[0]
+    features = features_of(source, layer, seen)
+    units = features[:, rng.choice(np.flatnonzero(features.std(0) > np.quantile(features.std(0), 0.7)), 30)]
+    np.save("images.npy", images)
+    np.save("counts.npy", rng.poisson(0.5 + units / units.std(0), (3, *units.shape)))
+    layers = ["conv1_2", "pool1", "pool2", "conv3_1", "pool3", "conv4_1"]
+    model = {"name": "vgg16", "weights": str(vgg16_weights), "layers": layers, "controls": ["random"]}
+    run_study(dataset=OWN_FILES | {"crop": 80}, models=[model], readout={"penalty": 0.03})
+    finding = table("findings").set_index("question").loc["depth"]
+    print(finding.sentence)
+    assert (finding.outcome == "evidence of depth") == deep

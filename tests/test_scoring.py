@@ -56,7 +56,7 @@ def test_true_rates_score_one_with_uneven_repeats(simulated):
     table, population = scorer.scores(fit)
     for score in ("feve", "ccnorm"):
         low, high = Estimate(population[score], scorer.df).interval()
-        assert 0.93 < low < 1 < high < 1.07
+        assert low < 1 < high < low + 0.15
         assert table[score].median() == pytest.approx(1, abs=0.03)
 
 

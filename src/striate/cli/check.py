@@ -57,7 +57,7 @@ def _recording(recording: xr.Dataset, plan: ImagePlan, crop: tuple[int, int]) ->
     shape, trials = recording.image_shape, recording.trials.values
     kind = "colour" if len(shape) == 3 else "grey"
     yield f"Recording: {recording.title}"
-    yield f"Images: {recording.sizes['stimulus']:,} {kind}, {shape[0]} x {shape[1]} px, cropped to {crop[0]} x {crop[1]}"
+    yield f"Images: {trials.shape[1]:,} {kind}, {shape[0]} x {shape[1]} px, cropped to {crop[0]} x {crop[1]}"
     yield f"Neurons: {recording.sizes['neuron']:,} ({listing(recording.neuron.values)})"
     family = choose_family(plan.study.readout.family, trials)
     shown = np.isfinite(trials).sum(0).max(1)

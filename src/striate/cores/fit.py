@@ -14,8 +14,8 @@ from striate.readouts.solution import NeuronFit
 from striate.recordings.trials import choose_family
 from striate.study.models import Readout
 
-DECAY = {"readout.channel": 0.3, "readout.place_logits": 0.1}
-CORE_DECAY = 0.1
+DECAY = {"readout.channel": 2.5, "readout.place_logits": 0.1}
+CORE_DECAY = 0.2
 
 
 def fit_core(
@@ -45,7 +45,7 @@ def fit_core(
         )
 
     space = np.zeros((len(status), *layer.shape[:2]), np.float32)
-    space[usable] = rung.readout.space.detach().view(-1, *layer.shape[:2]).cpu().numpy()
+    space[usable] = rung.readout.weights().norm(dim=2).view(-1, *layer.shape[:2]).cpu().numpy()
     state = {
         name: value.contiguous().cpu().numpy() for name, value in rung.state_dict().items() if value.is_floating_point()
     }

@@ -7,7 +7,7 @@ from striate.study.models import Core
 
 STRIDE = 2  # of the first convolution. Max-pooling would be a nonlinear stage of its own.
 RECEPTIVE_FIELD = 21
-KERNELS = {1: (21,), 2: (13, 5), 3: (13, 3, 3), 4: (13, 3, 3, 1)}
+KERNELS = {1: (21,), 2: (9, 7), 3: (9, 5, 3), 4: (9, 3, 3, 3)}
 
 
 def ladder_layers(stages: Sequence[int], core: Core, shape: tuple[int, int]) -> list[Layer]:

@@ -5,7 +5,7 @@ from torch import nn
 
 from striate.cores.layout import KERNELS, STRIDE
 from striate.features.source import Layer
-from striate.readouts.descent import RankOne
+from striate.readouts.descent import SpaceByChannel
 
 
 def core(stages: int, width: int) -> nn.Sequential:
@@ -30,7 +30,7 @@ class Rung(nn.Module):
         rows, columns, width = layer.shape
         self.core, self.readout = (
             core(int(layer.parameters["stages"]), width),
-            RankOne(neurons, rows * columns, width),
+            SpaceByChannel(neurons, rows * columns, width),
         )
         self.baseline, self.counts = nn.Parameter(torch.full((neurons,), -1.0)), counts
         for name in ("mean", "sd"):  # of each neuron's training responses

@@ -47,7 +47,7 @@ def layer_name(key: tuple[str, str, int, str]) -> str:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + "s" * (count != 1)
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
 def interval(estimate: Estimate) -> str:

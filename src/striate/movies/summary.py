@@ -99,7 +99,8 @@ def _two_models(claim: Mapping[str, Any], population: Population) -> str:
     if not set(claim["models"]) <= set(population.models) or population.neurons.empty:
         return ""
     first, second = map(population.of, claim["models"])
-    return f"higher in {(first > second).sum()} of {len(first)} cells; mean AUC {first.mean():.3f} against {second.mean():.3f}"
+    higher = (first > second).sum()
+    return f"higher in {higher} of {len(first)} cells; mean AUC {first.mean():.3f} against {second.mean():.3f}"
 
 
 def _layer_share(layer: str, population: Population) -> str:

@@ -44,7 +44,8 @@ def resized_centre(
 ) -> tuple[float, float]:
     if not all(0 <= middle <= side for middle, side in zip(centre, movie_shape, strict=True)):
         raise StriateError(
-            f"The window's centre, row {centre[0]:g} and column {centre[1]:g}, is outside the {movie_shape[0]} x {movie_shape[1]} movie."
+            f"The window's centre, row {centre[0]:g} and column {centre[1]:g}, is outside the "
+            f"{movie_shape[0]} x {movie_shape[1]} movie."
         )
     return centre[0] * shape[0] / movie_shape[0], centre[1] * shape[1] / movie_shape[1]
 

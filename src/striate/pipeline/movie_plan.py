@@ -92,7 +92,8 @@ class MoviePlan(Plan):
         self._refuse_clashing_names()
 
     def summary(self) -> str:
-        return f"striate: {self.study.study} has {len(self.scores) * self.study.folds.count:,} fits of {self.data.n_neurons:,} neurons."
+        fits = len(self.scores) * self.study.folds.count
+        return f"striate: {self.study.study} has {fits:,} fits of {self.data.n_neurons:,} neurons."
 
     def _plan_model(self, model: MovieModel) -> Job:
         study, label = self.study, model.label or model.name

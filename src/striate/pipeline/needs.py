@@ -93,8 +93,8 @@ def refuse_beyond_limits(study: BaseStudy, what: str, needs: Needs, local: bool)
         if limit and needed > 1000 * limit:
             raise StriateError(
                 f"{what} needs about {needed / 1000:,.1f} GB of {kind}, but the limit is {limit:,.1f} GB. "
-                f'Make the study smaller ("sizes" and "layers"; for movies, "train_bins"), or set "limits: {{{kind}_gb: ...}}" '
-                "if the jobs will have more."
+                f'Make the study smaller ("sizes" and "layers"; for movies, "train_bins"), or set '
+                f'"limits: {{{kind}_gb: ...}}" if the jobs will have more.'
             )
 
 

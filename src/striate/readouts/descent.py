@@ -11,18 +11,19 @@ from striate.errors import StriateError
 from striate.progress import progress
 from striate.readouts.losses import Targets
 
+PARTS = 3  # with one, a neuron could not sum features that lie at different places
 BATCH, LEARNING_RATE = 64, 0.02
 # Small recordings get more epochs, and an average over the last steps is what is judged and kept.
 FEWEST_STEPS_PER_EPOCH, AVERAGED_SHARE = 30, 0.04
 
 
-class RankOne(nn.Module):
-    """For each neuron, a weighted mean over places and then a weighted sum over channels."""
+class SpaceByChannel(nn.Module):
+    """For each neuron, the sum of a few parts: a weighted mean over places, then a weighted sum over channels."""
 
     def __init__(self, neurons: int, places: int, channels: int) -> None:
         super().__init__()
-        self.place_logits = nn.Parameter(torch.zeros(neurons, places))
-        self.channel = nn.Parameter(0.01 * torch.randn(neurons, channels))
+        self.place_logits = nn.Parameter(0.02 * torch.randn(neurons * PARTS, places))
+        self.channel = nn.Parameter(0.01 * torch.randn(neurons * PARTS, channels))
         self.bias = nn.Parameter(torch.zeros(neurons))
 
     @property
@@ -31,9 +32,16 @@ class RankOne(nn.Module):
         logits = 10 * self.place_logits
         return (logits - logits.amax(1, keepdim=True).detach()).clamp(min=-30).softmax(1)
 
+    def weights(self) -> torch.Tensor:
+        """(neuron, place, channel)."""
+        parts = len(self.bias), PARTS, -1
+        return (self.space.view(parts).mT @ self.channel.view(parts)).detach()
+
     def forward(self, maps: torch.Tensor) -> torch.Tensor:
         """From (stimulus, place, channel)."""
-        return (torch.conv1d(maps, self.space[:, :, None]) * self.channel).sum(2) + self.bias
+        return (torch.conv1d(maps, self.space[:, :, None]) * self.channel).view(len(maps), len(self.bias), -1).sum(
+            2
+        ) + self.bias
 
 
 def descend(

@@ -1,10 +1,11 @@
-"""The exact solver as a scikit-learn style estimator."""
+"""The readouts as scikit-learn style estimators."""
 
 import warnings
 from numbers import Real
 from typing import Literal, Self
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -13,12 +14,89 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from striate.compute import torch_device
 from striate.errors import StriateError
 from striate.readouts.design import Design
+from striate.readouts.factorised import solve_factorised
 from striate.readouts.lasso import solve_lasso
 from striate.readouts.losses import Targets, loss_code, rate
+from striate.readouts.ridge import solve_ridge
+from striate.readouts.solution import Solution
 from striate.recordings.trials import as_trials, choose_family
 
+Penalty = float | np.ndarray | Literal["auto"]
+Family, Link, Device = Literal["auto", "poisson", "gaussian"], Literal["elu", "exp"], Literal["auto", "cpu", "cuda"]
 
-class LassoReadout(MultiOutputMixin, RegressorMixin, BaseEstimator):
+
+class _Readout(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    penalty: float | Literal["auto"] = "auto"
+    family: Family = "gaussian"
+    link: Link = "elu"
+    device: Device
+    random_state: int | None
+    _refits = True  # on all stimuli, once validation stimuli of its own choosing have set the penalty
+
+    def _solver(
+        self, design: Design, train: Targets, penalty: Penalty, validation: Targets, device: torch.device
+    ) -> Solution:
+        raise NotImplementedError
+
+    def fit(self, X: ArrayLike, Y: ArrayLike, validation: ArrayLike | None = None) -> Self:
+        """Fit X (stimulus, feature) to Y (stimulus, neuron) or (repeat, stimulus, neuron), NaN for no trial.
+
+        `validation` is a Boolean mask of stimuli that choose the penalty and are not trained on. Without
+        it, "auto" chooses on a random fifth of the stimuli and then refits on all of them.
+        """
+        if self.penalty != "auto" and not (isinstance(self.penalty, Real) and 0 < self.penalty < np.inf):
+            raise StriateError(f'penalty must be a positive number or "auto", not {self.penalty!r}.')
+        features = validate_data(self, X, dtype=[np.float64, np.float32, np.float16], ensure_all_finite=False)
+        trials = as_trials(np.asarray(Y), "Y")
+        if trials.shape[1] != len(features):
+            raise StriateError(f"X has {len(features):,} stimuli but Y has {trials.shape[1]:,}.")
+        self.family_ = choose_family(self.family, trials)
+        self._one_dimensional = np.ndim(Y) == 1
+        self._loss = loss_code(self.family_, self.link)
+
+        held_out = np.zeros(len(features), bool) if validation is None else np.asarray(validation)
+        if held_out.dtype != bool or held_out.shape != (len(features),) or held_out.all():
+            raise StriateError("validation must hold one Boolean for each stimulus, and not all True.")
+        penalty: Penalty = self.penalty
+        if self.penalty == "auto" and not held_out.any():
+            if len(features) < 10:
+                raise StriateError('penalty="auto" needs at least 10 stimuli.')
+            fifth = np.random.default_rng(self.random_state).permutation(len(features)) % 5 == 0
+            if self._refits:
+                self._solve(features, trials, fifth, "auto")
+                # A neuron that the trial run could not use has no penalty, and keeps only its mean.
+                penalty = np.nan_to_num(self.penalty_, nan=np.inf)
+            else:
+                held_out = fifth
+        self._solve(features, trials, held_out, penalty)
+
+        if stuck := np.flatnonzero(self.status_ == "not_converged").tolist():
+            warnings.warn(f"The fits of neurons {stuck} did not converge.", ConvergenceWarning, stacklevel=2)
+        return self
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Predicted responses (rates), as (stimulus, neuron)."""
+        check_is_fitted(self)
+        features = validate_data(self, X, reset=False)
+        used = np.unique(self.coef_.indices)
+        rates = rate((self.coef_[:, used] @ features.T[used]).T + self.intercept_, self._loss)
+        return rates[:, 0] if self._one_dimensional else rates
+
+    def _solve(
+        self,
+        features: np.ndarray,
+        trials: np.ndarray,
+        held_out: np.ndarray,
+        penalty: Penalty,
+    ) -> None:
+        design = Design.from_array(features, np.flatnonzero(~held_out), np.flatnonzero(held_out))
+        train, validation = (Targets.from_trials(trials[:, ~held_out]), Targets.from_trials(trials[:, held_out]))
+        solution = self._solver(design, train, penalty, validation, torch_device(self.device))
+        self.coef_, self.intercept_ = solution.coef, solution.intercept
+        self.penalty_, self.status_ = solution.penalty, solution.status
+
+
+class LassoReadout(_Readout):
     """A sparse linear readout for each neuron, solved to optimality.
 
     For each neuron, with z = w.x + b, it minimises
@@ -48,67 +126,57 @@ class LassoReadout(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def __init__(
         self,
         penalty: float | Literal["auto"] = "auto",
-        family: Literal["auto", "poisson", "gaussian"] = "auto",
-        link: Literal["elu", "exp"] = "elu",
-        device: Literal["auto", "cpu", "cuda"] = "auto",
+        family: Family = "auto",
+        link: Link = "elu",
+        device: Device = "auto",
         random_state: int | None = 0,
     ) -> None:
-        self.penalty = penalty
-        self.family = family
-        self.link = link
-        self.device = device
-        self.random_state = random_state
+        self.penalty, self.family, self.link = penalty, family, link
+        self.device, self.random_state = device, random_state
 
-    def fit(self, X: ArrayLike, Y: ArrayLike, validation: ArrayLike | None = None) -> Self:
-        """Fit X (stimulus, feature) to Y (stimulus, neuron) or (repeat, stimulus, neuron), NaN for no trial.
+    def _solver(
+        self, design: Design, train: Targets, penalty: Penalty, validation: Targets, device: torch.device
+    ) -> Solution:
+        return solve_lasso(design, train, self._loss, penalty, validation, device)
 
-        `validation` is a Boolean mask of stimuli that choose the penalty and are not trained on. Without
-        it, "auto" chooses on a random fifth of the stimuli and then refits on all of them.
-        """
-        if self.penalty != "auto" and not (isinstance(self.penalty, Real) and 0 < self.penalty < np.inf):
-            raise StriateError(f'penalty must be a positive number or "auto", not {self.penalty!r}.')
-        features = validate_data(self, X, dtype=[np.float64, np.float32, np.float16], ensure_all_finite=False)
-        trials = as_trials(np.asarray(Y), "Y")
-        if trials.shape[1] != len(features):
-            raise StriateError(f"X has {len(features):,} stimuli but Y has {trials.shape[1]:,}.")
-        self.family_ = choose_family(self.family, trials)
-        self._one_dimensional = np.ndim(Y) == 1
-        self._loss = loss_code(self.family_, self.link)
 
-        held_out = np.zeros(len(features), bool) if validation is None else np.asarray(validation)
-        if held_out.dtype != bool or held_out.shape != (len(features),) or held_out.all():
-            raise StriateError("validation must hold one Boolean for each stimulus, and not all True.")
-        penalty: float | np.ndarray | Literal["auto"] = self.penalty
-        if self.penalty == "auto" and not held_out.any():
-            if len(features) < 10:
-                raise StriateError('penalty="auto" needs at least 10 stimuli.')
-            fifth = np.random.default_rng(self.random_state).permutation(len(features)) % 5 == 0
-            self._solve(features, trials, fifth, "auto")
-            # A neuron that the trial run could not use has no penalty, and keeps only its mean.
-            penalty = np.nan_to_num(self.penalty_, nan=np.inf)
-        self._solve(features, trials, held_out, penalty)
+class RidgeReadout(_Readout):
+    """As `LassoReadout`, but minimising half the mean squared error plus penalty * sum w^2 / 2."""
 
-        if stuck := np.flatnonzero(self.status_ == "not_converged").tolist():
-            warnings.warn(f"The fits of neurons {stuck} did not converge.", ConvergenceWarning, stacklevel=2)
-        return self
-
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """Predicted responses (rates), as (stimulus, neuron)."""
-        check_is_fitted(self)
-        features = validate_data(self, X, reset=False)
-        used = np.unique(self.coef_.indices)
-        rates = rate((self.coef_[:, used] @ features.T[used]).T + self.intercept_, self._loss)
-        return rates[:, 0] if self._one_dimensional else rates
-
-    def _solve(
-        self,
-        features: np.ndarray,
-        trials: np.ndarray,
-        held_out: np.ndarray,
-        penalty: float | np.ndarray | Literal["auto"],
+    def __init__(
+        self, penalty: float | Literal["auto"] = "auto", device: Device = "auto", random_state: int | None = 0
     ) -> None:
-        design = Design.from_array(features, np.flatnonzero(~held_out), np.flatnonzero(held_out))
-        train, validation = (Targets.from_trials(trials[:, ~held_out]), Targets.from_trials(trials[:, held_out]))
-        solution = solve_lasso(design, train, self._loss, penalty, validation, torch_device(self.device))
-        self.coef_, self.intercept_ = solution.coef, solution.intercept
-        self.penalty_, self.status_ = solution.penalty, solution.status
+        self.penalty, self.device, self.random_state = penalty, device, random_state
+
+    def _solver(
+        self, design: Design, train: Targets, penalty: Penalty, validation: Targets, device: torch.device
+    ) -> Solution:
+        return solve_ridge(design, train, penalty, validation, device)
+
+
+class FactorisedReadout(_Readout):
+    """As `LassoReadout`, but each neuron's weights are three non-negative maps, each times channel weights.
+
+    `shape` is the (y, x, channel) from which X's columns were flattened. It has no penalty: it is trained by
+    AdamW and stopped early on validation stimuli, which it therefore never trains on.
+    """
+
+    _refits = False
+
+    def __init__(
+        self,
+        shape: tuple[int, int, int],
+        family: Family = "auto",
+        link: Link = "elu",
+        device: Device = "auto",
+        random_state: int | None = 0,
+    ) -> None:
+        self.shape, self.family, self.link = shape, family, link
+        self.device, self.random_state = device, random_state
+
+    def _solver(
+        self, design: Design, train: Targets, penalty: Penalty, validation: Targets, device: torch.device
+    ) -> Solution:
+        if np.prod(self.shape) != design.n_columns:
+            raise StriateError(f"X has {design.n_columns:,} features, which is not a map of shape {self.shape}.")
+        return solve_factorised(design, self.shape, train, validation, self._loss, device)

@@ -1,4 +1,4 @@
-"""A readout whose weights are a map over places times a weight for each channel."""
+"""A readout whose weights are the sum of a few products: a map over places times a weight for each channel."""
 
 import numpy as np
 import torch
@@ -6,17 +6,17 @@ import torch
 from striate.compute import seeded_training
 from striate.errors import StriateError
 from striate.readouts.adam import pointwise_loss
-from striate.readouts.descent import RankOne, descend
+from striate.readouts.descent import SpaceByChannel, descend
 from striate.readouts.design import Design
 from striate.readouts.losses import GAUSSIAN, POISSON_ELU, Targets
 from striate.readouts.solution import NeuronFit, Solution
 
 EPOCHS = 20
-DECAY = {"channel": 1.0, "place_logits": 0.1, "bias": 0.0}
-GAIN = 0.1
+DECAY = {"channel": 0.5, "place_logits": 0.1, "bias": 0.0}
+GAIN = 0.3  # of a neuron's SD, for a unit of weight
 
 
-class _Scaled(RankOne):
+class _Scaled(SpaceByChannel):
     """Starts at each neuron's mean, and moves in steps that suit its responses."""
 
     def __init__(self, places: int, channels: int, start: torch.Tensor, unit: torch.Tensor) -> None:
@@ -64,9 +64,9 @@ def solve_factorised(
             EPOCHS,
         )
 
-    space, channel, bias = (v.detach().double().cpu().numpy() for v in (model.space, model.channel, model.bias))
+    products, bias = model.weights().flatten(1).cpu().numpy(), model.bias.detach().cpu().numpy()
     for row, n in enumerate(usable):
-        weights = GAIN * unit[row] * np.outer(space[row], channel[row]).ravel()[design.columns]
+        weights = GAIN * unit[row] * products[row, design.columns].astype(float)
         fits[n] = NeuronFit(
             np.arange(len(weights)), weights, fits[n].intercept + GAIN * unit[row] * bias[row], np.nan, "ok"
         )

@@ -101,8 +101,8 @@ def _jump(hessian: np.ndarray, gradient: np.ndarray, weights: np.ndarray, penalt
         if change @ (slope + 0.5 * (block @ change)) < 0:
             for a, j in enumerate(active):
                 weights[j] += change[a]
-                for k in range(len(weights)):
-                    gradient[k] += change[a] * hessian[j, k]
+                for other in range(len(weights)):
+                    gradient[other] += change[a] * hessian[j, other]
             return
         direction /= 2
 

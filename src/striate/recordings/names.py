@@ -75,7 +75,8 @@ class Names:
         if words := [name for name in keys if not name.rpartition("/")[2].isdigit()]:
             raise StriateError(
                 f"{table} names {self.kind}s ({listing(words, 2)}), but those of {self.source} have no names. "
-                f'List their names, in its order, in a table given as "{"stimulus" if self.kind == "image" else self.kind}_info".'
+                f"List their names, in its order, in a table given as "
+                f'"{"stimulus" if self.kind == "image" else self.kind}_info".'
             )
         return 0 if "0" in keys else 1
 

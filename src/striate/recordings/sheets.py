@@ -26,9 +26,24 @@ USUAL_NAMES = {
         *("filename", "file", "picture"),
     ],
     "neuron": [noun + end for noun in ("neuron", "cell", "unit", "roi", "cluster") for end in _IDS],
-    "response": ["response", "count", "spikecount", "counts", "spikes", "nspikes", "rate", "firingrate", "dff", "value"],
+    "response": [
+        "response",
+        "count",
+        "spikecount",
+        "counts",
+        "spikes",
+        "nspikes",
+        "rate",
+        "firingrate",
+        "dff",
+        "value",
+    ],
     "repeat": [noun + end for noun in ("repeat", "repetition", "rep", "trial", "presentation") for end in _IDS],
-    "time": [noun + unit for noun in ("spiketime", "spiketimes", "onset", "onsettime", "starttime", "time", "timestamp") for unit in ("", "s", "ms")],
+    "time": [
+        noun + unit
+        for noun in ("spiketime", "spiketimes", "onset", "onsettime", "starttime", "time", "timestamp")
+        for unit in ("", "s", "ms")
+    ],
     "session": ["session", "sessionid"],
     "subject": ["subject", "subjectid", "animal", "monkey", "mouse"],
     "family": ["family", "imagefamily"],
@@ -36,7 +51,7 @@ USUAL_NAMES = {
     "split": ["split", "set", "tier"],
     "depth": ["depth", "depthum", "depthmm"],
     "layer": ["layer", "corticallayer", "lamina"],
-}  # fmt: skip
+}
 _HEAD = 200  # rows in which to look for the delimiter and the header
 
 

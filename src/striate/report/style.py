@@ -7,7 +7,7 @@ from string import ascii_uppercase
 from textwrap import fill
 from typing import Any, NamedTuple
 
-import matplotlib as mpl
+import matplotlib.style
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -51,7 +51,7 @@ class Drawing(NamedTuple):
 @contextmanager
 def house_style() -> Iterator[None]:
     """Starts from the defaults, so that a user's matplotlibrc changes nothing."""
-    with mpl.style.context("default"), mpl.rc_context(_RC):
+    with matplotlib.style.context(["default", _RC]):
         yield
 
 

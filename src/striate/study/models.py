@@ -74,8 +74,8 @@ class GaborGrid(Section):
 class Core(Section):
     """The size and training of the depth ladder's cores."""
 
-    width: int = Field(64, ge=4, le=1024)
-    epochs: PositiveInt = 60
+    width: int = Field(80, ge=4, le=1024)
+    epochs: PositiveInt = 40
 
 
 class Normalisation(Section):
