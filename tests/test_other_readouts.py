@@ -59,7 +59,7 @@ def test_other_readouts_and_the_ladder_share_the_tables_and_predict_new_images(l
     assert scores.model.unique().tolist() == ["pixels", "pixels_ridge", "pixels_factorised", "ladder"]
     assert table("layers").r.min() > 0.5
     assert set(scores.query("neuron == 3").status) == {"silent"}
-    assert "figure-ladder" in Path("results/s/report.html").read_text()
+    assert "figure-stages" in Path("results/s/report.html").read_text()
     for name in scores.model.unique():
         model = striate.open_study("results/s").load(name)
         stored = model.fit.prediction

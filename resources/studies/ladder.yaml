@@ -4,7 +4,7 @@ study: ladder
 dataset: {name: simulated, seed: 21, crop: 80}
 
 models:
-  - {name: ladder, stages: [1, 2, 3]}
+  - {name: ladder, stages: [1, 2]}
   - {name: gabor, variants: [base, saturation, cross_orientation, tuned_surround], grid: {k: 0.6, c: 0.25, alpha: 0.75}}
   - {name: vgg16, layers: [conv2_2, pool2, conv3_1]}
   - {name: vgg16, layers: [pool2], readout: ridge}

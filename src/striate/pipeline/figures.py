@@ -26,8 +26,8 @@ def choose_figures(study: Study, roster: Roster, data: Survey) -> dict[str, Figu
 
     def applies(plot: str, label: str) -> bool:
         own = [run for run in runs if run.model == label]
-        if plot in ("ladder", "layers"):
-            return (own[0].source.name == "ladder") == (plot == "ladder")
+        if plot in ("stages", "layers"):
+            return (own[0].source.name == "ladder") == (plot == "stages")
         if plot == "subgroups":
             return data.has_subgroups
         if plot == "sizes":
@@ -42,7 +42,7 @@ def choose_figures(study: Study, roster: Roster, data: Survey) -> dict[str, Figu
     figures = dict(study.figures)
     if all(figure.plot != "stimuli" for figure in figures.values()):
         figures.setdefault("stimuli", Figure(plot="stimuli"))
-    for plot in ("layers", "best", "ladder", "sizes", "controls", "sweeps", "subgroups", "neurons"):
+    for plot in ("layers", "best", "stages", "sizes", "controls", "sweeps", "subgroups", "neurons"):
         shown = {s.model for figure in study.figures.values() if figure.plot == plot for s in figure.models}
         models = [label for label in labels if applies(plot, label)]
         if set(models) - shown:

@@ -23,7 +23,7 @@ class Selection(Section):
 
 
 class Figure(Section):
-    plot: Literal["stimuli", "layers", "sizes", "controls", "best", "sweeps", "neurons", "audit", "subgroups", "ladder"]
+    plot: Literal["stimuli", "layers", "sizes", "controls", "best", "sweeps", "neurons", "audit", "subgroups", "stages"]
     models: list[Selection] = []
     scatter: tuple[Selection, Selection] | None = None
 
