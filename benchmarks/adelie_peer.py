@@ -16,7 +16,9 @@ X = problem["X"].T  # column-major, as adelie prefers
 
 def fit(neuron, tolerance, lead_in, threads):
     start, penalty = problem["start"][neuron], problem["penalty"][neuron]
-    steps = max(lead_in, round(np.log(penalty / start) / np.log(0.7)))
+    # For one penalty, adelie may take a few steps down to it, or the whole path, whichever is faster.
+    whole = max(0, round(np.log(penalty / start) / np.log(0.7)))
+    steps = whole if lead_in is None else lead_in
     state = adelie.grpnet(
         X,
         adelie.glm.poisson(np.float32(problem["y"][neuron]), weights=np.float32(problem["share"][neuron])),
@@ -47,10 +49,11 @@ def run(neurons, tolerance, lead_in, threads):
 # Give adelie its fastest settings at which a typical neuron of a sample is as accurate as ours must be.
 sample = range(0, len(problem["y"]), len(problem["y"]) // 6)[:6]
 for tolerance in (1e-5, 1e-6, 1e-7, 1e-8, 1e-9):
-    fits = run(sample, tolerance, 0, 1)[1]
+    fits = run(sample, tolerance, None, 1)[1]
     if np.median([violation(neuron, *each) for neuron, each in zip(sample, fits, strict=True)]) < 0.02:
         break
-lead_in, threads = min(product((0, 4), (1, cores)), key=lambda choice: run(sample, tolerance, *choice)[0])
+lead_ins = [None] if problem["path"] else [0, 4, None]
+lead_in, threads = min(product(lead_ins, (1, cores)), key=lambda choice: run(sample, tolerance, *choice)[0])
 seconds, fits = run(range(len(problem["y"])), tolerance, lead_in, threads)
 settings = json.dumps({"tolerance": tolerance, "lead_in": lead_in, "threads": threads})
 coef, intercept = map(np.array, zip(*fits, strict=True))

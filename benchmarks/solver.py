@@ -42,11 +42,9 @@ def against_adelie(python, design, train, judge, test, n_validation):
         intercept = ours.intercept + ours.coef[:, design.columns] @ design.mean
         rows = [("striate", seconds, coef, intercept)]
         with tempfile.TemporaryDirectory() as folder:
-            start = 0.2 * np.sqrt(
-                ((train.response - (train.response * train.share).sum(1)[:, None]) ** 2 * train.share).sum(1)
-            )
+            start = 0.2 * train.moments()[1]
             problem = {"X": design.train, "y": train.response, "share": train.share, "penalty": ours.penalty}
-            np.savez(f"{folder}/problem.npz", **problem, start=start if penalty == "auto" else ours.penalty)
+            np.savez(f"{folder}/problem.npz", **problem, start=start, path=penalty == "auto")
             peer = Path(__file__).with_name("adelie_peer.py")
             subprocess.run([python, peer, folder, str(torch.get_num_threads())], check=True)
             with np.load(f"{folder}/answer.npz") as answer:
@@ -86,7 +84,8 @@ def main():
         )
         results[penalty] = seconds, np.nan_to_num(test.r(solution.prediction[1160:]))
         print(
-            f"elu link, penalty {penalty}: {seconds:.2f} s ({seconds / floor:.1f} products), r {results[penalty][1].mean():.4f}"
+            f"elu link, penalty {penalty}: {seconds:.2f} s ({seconds / floor:.1f} products), "
+            f"r {results[penalty][1].mean():.4f}"
         )
 
     if arguments.adelie:

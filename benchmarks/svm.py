@@ -55,9 +55,8 @@ def main(n_cells=20):
     scaled = (time.perf_counter() - started) * counts.shape[1] / len(SAMPLE)
     print(f"SVC: {scaled:.0f} s when scaled to all cells ({scaled / seconds:.1f}x)")
     for cell, expected in zip(SAMPLE, theirs, strict=True):
-        print(
-            f"cell {cell}: AUC {roc_auc_score(counts[fold.test, cell] > 0, ours['prediction'][:, cell]):.4f} against {expected:.4f}"
-        )
+        found = roc_auc_score(counts[fold.test, cell] > 0, ours["prediction"][:, cell])
+        print(f"cell {cell}: AUC {found:.4f} against {expected:.4f}")
 
 
 if __name__ == "__main__":

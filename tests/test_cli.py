@@ -5,12 +5,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from helpers import ROOT, command, write_study
+
+from striate.study.load import load_study
 
 
 def test_the_tutorial_runs_as_written(workdir):
     """Its shell blocks are run in turn, as are its Python blocks; a YAML block replaces the study file."""
-    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+    blocks = re.findall(
+        r"```(\w+)\n(.*?)```",
+        "".join((ROOT / f"docs/{page}.md").read_text() for page in ("tutorial", "python")),
+        re.DOTALL,
+    )
     output = ""
     for language, code in blocks:
         if language == "yaml":
@@ -41,3 +48,14 @@ def test_a_study_that_is_too_large_is_refused_with_its_size(verb, lab):
         command("striate", verb, "study.yaml", succeeds=False),
     )
     assert not Path("results").exists()
+
+
+def test_every_study_in_the_docs_is_valid_and_every_link_leads_somewhere(workdir):
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        text = page.read_text()
+        for block in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL):
+            load_study([write_study(**yaml.safe_load(block))])
+        for file, heading in re.findall(r"\]\((?!https)([^)#]*)#?([^)]*)\)", text):
+            target = page.parent / (file or page.name)
+            assert target.exists(), (page, file)
+            assert not heading or f"# {heading.replace('-', ' ')}\n" in target.read_text().lower(), (page, heading)

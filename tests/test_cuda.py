@@ -1,9 +1,12 @@
 """The same studies on a GPU. These run wherever there is one."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 from helpers import snakemake, table, write_study
+from test_training import make_folder, train_tiny
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -30,3 +33,9 @@ def test_extraction_and_the_exact_solvers_agree_neuron_by_neuron(readout, workdi
 def test_tuned_and_trained_models_agree_in_the_mean(model, workdir):
     (_, cpu), (_, cuda) = on_both(models=[model])
     np.testing.assert_allclose(cuda, cpu, atol=0.001)
+
+
+def test_imagenet_training_learns_in_mixed_precision(workdir):
+    make_folder(Path("folder"))
+    history, _ = train_tiny("gpu.pt", device=torch.device("cuda"))
+    assert history[-1]["loss"] < history[0]["loss"] / 2

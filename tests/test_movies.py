@@ -198,7 +198,7 @@ def test_each_model_captures_its_kind_of_simulated_cell(workdir):
     snakemake(study=ROOT / "resources/studies/movie_demo.yaml")
     cells = table("cells", "movie_demo").merge(table("neurons", "movie_demo"), on="neuron")
     areas = cells.pivot_table("auc", "cell_type", "model")
-    assert areas.linear["simple"] > 0.7
+    assert areas.linear["simple"] > max(0.65, areas.fourier_power["simple"])
     assert areas.fourier_power["complex"] > areas.linear["complex"] + 0.05
     assert areas.rbf_svm["nonlinear"] > areas.linear["nonlinear"] + 0.05
     np.testing.assert_allclose(areas.loc["unresponsive"], 0.5, atol=0.015)

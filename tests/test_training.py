@@ -26,12 +26,12 @@ def make_folder(root, per_class=12):
                 Image.fromarray(np.uint8(128 + 120 * stripes)).save(root / part / str(label) / f"{number}.png")
 
 
-def train_tiny(checkpoint, epochs=8):
+def train_tiny(checkpoint, epochs=8, device=CPU):
     torch.manual_seed(0)
     network = nn.Sequential(nn.Conv2d(3, 8, 5), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 2))
     settings = {"epochs_per_rate": 6, "weight_decay": 1e-4, "batch_size": 8, "image_size": 24, "learning_rate": 0.05}
     recipe = Recipe(network="tiny", data="folder", epochs=epochs, **settings)
-    return imagenet.train(network, recipe, Path(checkpoint), CPU), network.state_dict()
+    return imagenet.train(network, recipe, Path(checkpoint), device), network.state_dict()
 
 
 @pytest.fixture

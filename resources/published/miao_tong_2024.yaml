@@ -1,5 +1,5 @@
 # Values published by Miao & Tong (2024), Journal of Vision, for the recording of Cadena et al. (2019).
-# None of them is ours. docs/method.md gives the rule by which each kind of claim is judged.
+# None of them is ours. docs/paper.md gives the rule by which each kind of claim is judged.
 
 departures:
   vgg19 pretrained: torchvision's VGG-19 weights

@@ -8,7 +8,7 @@ from striate.recordings.simulated import photographs
 
 SHAPE = (24, 32)
 CELL_TYPES = ("simple", "complex", "nonlinear", "unresponsive")
-CLIP_SECONDS, REPEATS, NOISE_SECONDS = 30, 60, 120
+CLIP_SECONDS, REPEATS, NOISE_SECONDS = 30, 60, 480
 CELLS_PER_SESSION = 8
 MEAN_RATE = 6.0  # spikes a second
 LAYER_FLOORS = {"II/III": 550, "IV": 950, "V": 1250, "VI": np.inf}  # micrometres

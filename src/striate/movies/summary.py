@@ -63,7 +63,7 @@ class Population:
         return pd.DataFrame(rows)
 
     def pairs(self) -> pd.DataFrame:
-        pairs = list(combinations(self.models, 2))
+        pairs = list(combinations(sorted(self.models, key=lambda model: -self.of(model).sum()), 2))
         gaps = [self.estimate(first) - self.estimate(second) for first, second in pairs]
         table = pd.DataFrame(pairs, columns=["model", "second_model"]).assign(
             n_higher=[(self.of(first) > self.of(second)).sum() for first, second in pairs],

@@ -31,9 +31,9 @@ def _column(recording: xr.Dataset, cell: str) -> int:
     return recording.neuron.values.astype(str).tolist().index(cell)
 
 
-def _strip(ax: Axes, panels: np.ndarray, lags: np.ndarray, bin_ms: float, label: str) -> None:
-    """(lag, y, x) side by side, on one scale."""
-    limit, width = np.abs(panels).max() or 1, panels.shape[2] + 1
+def _strip(ax: Axes, panels: np.ndarray, lags: np.ndarray, bin_ms: float, label: str, limit: float) -> None:
+    """(lag, y, x) side by side."""
+    width = panels.shape[2] + 1
     spaced = np.hstack(list(np.pad(panels, ((0, 0), (0, 0), (0, 1)), constant_values=np.nan)))
     ax.imshow(spaced, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="equal" if 2 * panels.shape[1] > width else "auto")
     ax.set_xticks((np.arange(len(lags)) + 0.5) * width - 1, [f"{lag * bin_ms:.0f}" for lag in lags])
@@ -57,10 +57,12 @@ def plot_receptive_fields(population: Population, recording: xr.Dataset, fits: F
         window = frames[:, top : top + size[0], left : left + size[1]]
         window = window - window.mean()
         spaces = {"Pixels": window, "Power": np.fft.fftshift(np.abs(spectrum(window)) ** 2, (1, 2))}
-        for part, (name, values) in enumerate(spaces.items()):
-            average = triggered_average(values / (values.std(0) + 1e-12), counts[:, [column]], bins, history)[0]
+        averages = [
+            triggered_average(v / (v.std(0) + 1e-12), counts[:, [column]], bins, history)[0] for v in spaces.values()
+        ]
+        for part, (name, average) in enumerate(zip(spaces, averages, strict=True)):
             ax = figure.add_subplot(grid[2 * row + part, 0])
-            _strip(ax, average[lags], lags, 1000 / recording.bin_rate, name)
+            _strip(ax, average[lags], lags, 1000 / recording.bin_rate, name, np.abs(averages).max() or 1)
             ax.set_title("" if part else f"Cell {cell}"[:40], loc="left")
             places = dict(zip(("lag", "y", "x"), np.indices(average.shape).reshape(3, -1), strict=True))
             numbers.append(pd.DataFrame({"neuron": cell, "space": name.lower(), **places, "average": average.ravel()}))
@@ -68,7 +70,7 @@ def plot_receptive_fields(population: Population, recording: xr.Dataset, fits: F
     ax.set_xlabel("Time before the spike (ms)")
     caption = (
         "Spike-triggered averages inside the window, of pixels and of Fourier power (zero frequency in the middle), "
-        "each value in units of its own SD; red is above the mean. They come from "
+        "each value in units of its own SD, on one scale for each cell; red is above the mean. They come from "
         + ("the noise movie." if source else "the main movie, so any correlations in it blur them.")
         + " Right: spikes on each repeat of the clip."
     )
