@@ -3,12 +3,14 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from striate import StriateError
 from striate.recordings.names import Names
+from striate.recordings.own import load_own
 from striate.recordings.responses import from_table
-from striate.study.dataset import DataFile
+from striate.study.dataset import DataFile, Dataset
 
 CLEAN = "image,n1,n2\na.png,1.5,2\nb.png,,-0.25\nc.png,1234.5,4\n"
 EXPECTED = [[[1.5, 2], [np.nan, -0.25], [1234.5, 4]]]
@@ -82,3 +84,12 @@ def test_options_settle_what_is_ambiguous(workdir):
 def test_numbers_name_the_rows_of_an_array(first, workdir):
     text = f"image,n1\n{first + 2},30\n{first},10\n{first + 1}.0,20\n"
     assert read(text, names=None).trials.ravel().tolist() == [10, 20, 30]
+
+
+@pytest.mark.parametrize("typed", ["cell\N{NO-BREAK SPACE}A", "cell  a", "cell\tA", "cell A\N{ZERO WIDTH SPACE}"])
+def test_what_cannot_be_seen_makes_no_second_neuron(typed, lab):
+    long = pd.DataFrame({"image": range(150), "neuron": "cell A", "count": lab[1][0, :, 0]})
+    long.loc[7, "neuron"] = typed
+    long.to_csv("long.csv", index=False)
+    trials = load_own(Dataset(stimuli="images.npy", responses="long.csv")).trials
+    np.testing.assert_array_equal(trials, lab[1][:1, :, :1])

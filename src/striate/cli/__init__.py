@@ -81,6 +81,7 @@ def _find(study: Path) -> Path:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="striate")
     except StriateError as error:

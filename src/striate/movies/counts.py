@@ -1,6 +1,7 @@
 """Spike counts in each bin of a movie, as (showing, bin, neuron)."""
 
 import numpy as np
+import pandas as pd
 
 from striate.errors import StriateError
 from striate.movies.frames import Movie
@@ -59,9 +60,12 @@ def _from_table(file: DataFile) -> tuple[np.ndarray, np.ndarray | None]:
     columns = [str(column) for column in sheet.cells if column not in clocks]
     for clock in clocks:
         steps = np.diff(sheet.numbers([clock])[:, 0])
-        if (uneven := ~(np.abs(steps - np.median(steps)) < 0.5 * np.median(steps))).any():
+        usual = pd.Series(steps).median()
+        if (uneven := ~(np.abs(steps - usual) < 0.5 * usual)).any():
             line = sheet.cells.index[uneven.argmax() + 1]
-            raise StriateError(f"{file.path}, line {line}: a bin is missing, doubled or out of order.")
+            raise StriateError(
+                f"{file.path}, line {line}: the time is blank, or a bin is missing, doubled or out of order."
+            )
     return sheet.numbers(columns)[None], np.array(columns) if sheet.has_header else None
 
 

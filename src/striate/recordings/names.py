@@ -14,8 +14,9 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 
 
 def key(name: object) -> str:
-    """Case, an image's extension, leading zeros and a spreadsheet's ".0" make no difference."""
-    text = unicodedata.normalize("NFC", str(name)).strip().casefold().replace("\\", "/")
+    """Case, what cannot be seen, an image's extension, leading zeros and a spreadsheet's ".0" make no difference."""
+    visible = "".join(filter(str.isprintable, " ".join(str(name).split())))
+    text = unicodedata.normalize("NFC", visible).strip().casefold().replace("\\", "/")
     if text.endswith(IMAGE_SUFFIXES):
         text = text.rpartition(".")[0]
     number = re.fullmatch(r"(\d+)(?:\.0+)?", text)

@@ -146,7 +146,7 @@ def number_neurons(sheet: Sheet, names: pd.Series) -> tuple[np.ndarray, Names, d
     for role in ("session", "subject"):
         if column := sheet.column(role):
             values = sheet.text(column).groupby(cells)
-            if (several := values.nunique() > 1).any():
+            if (several := values.unique().map(lambda each: len(set(map(key, each)))) > 1).any():
                 raise StriateError(
                     f'{sheet.path} has neuron "{distinct[several.idxmax()]}" in more than one {role}. If these '
                     f'are different neurons, give each its own name; if one, list "{column}" under "ignore".'

@@ -39,7 +39,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
             settings = yaml.load(file, _UniqueKeyLoader)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else "?"
-            raise StriateError(f"{path}, line {line}, is not valid YAML: {error.problem}.") from None
+            hint = " It has a no-break space, as pasted text often does." * (b"\xc2\xa0" in path.read_bytes())
+            raise StriateError(f"{path}, line {line}, is not valid YAML: {error.problem}.{hint}") from None
     if not isinstance(settings, dict):
         raise StriateError(f'{path} must hold settings such as "study: my_lab".')
     return settings
