@@ -1,7 +1,7 @@
 # A small version of the paper's analyses on simulated neurons. It needs no download and no GPU.
 study: demo
 
-dataset: {name: simulated, n_images: 2500, n_neurons: 48, crop: 80}
+dataset: {name: simulated, n_images: 2000, n_neurons: 48, crop: 80}
 
 models:
   - pixels
@@ -9,7 +9,7 @@ models:
   - name: vgg19
     weights: random
     controls: [single_relu]
-    layers: &vgg [pool1, conv2_2, pool2, conv3_1, conv3_4, pool3, conv4_1, pool4]
+    layers: &vgg [conv1_1, pool1, conv2_2, pool2, conv3_1, pool3]
   - {name: vgg19, weights: random, sizes: [20], layers: *vgg}
   - {name: alexnet, weights: random, controls: [single_relu]}
 

@@ -37,7 +37,7 @@ def ring_best(ax: Axes, places: np.ndarray, rows: pd.DataFrame, colour: str) -> 
 
 def layer_axis(ax: Axes, order: list[str], title: str, width: int = 0) -> None:
     ax.set_xticks(range(len(order)), order, rotation=60, ha="right", rotation_mode="anchor")
-    ax.set(xlim=(-0.7, len(order) - 0.3), title=fill(title, max(12, width, 3 * len(order) + 8)))
+    ax.set(xlim=(-0.7, len(order) - 0.3), title=fill(title, max(14, width, 3 * len(order) + 8)))
     if ax.get_subplotspec().is_first_col():  # type: ignore[union-attr]
         ax.set_ylabel(style.R_LABEL)
 
