@@ -119,9 +119,10 @@ def test_two_studies_run_at_once_from_one_folder(lab):
 
 
 def test_reusing_a_name_for_other_data_sets_the_old_results_aside(lab):
-    first = run_study(models=["pixels", {"name": "pixels", "label": "coarse", "sizes": [7]}])
+    tables = {"report": True, "architectures": {"networks": ["alexnet"]}}
+    first = run_study(models=["pixels", {"name": "pixels", "label": "coarse", "sizes": [7]}], **tables)
     np.save("counts.npy", lab[1][..., :2])
-    assert len(run_study()) == 2
+    assert len(run_study(**tables)) == 2
     assert [path.name for path in Path("results/s/fits").iterdir()] == ["pixels"]
     assert not Path("results/s/tables/models/coarse.csv").exists()
     (aside,) = Path("results/s/superseded").iterdir()

@@ -11,11 +11,13 @@ from helpers import OWN_FILES, run_study, table
 from scipy import stats
 from statsmodels.stats.weightstats import DescrStatsW
 
+from striate import StriateError
 from striate.inference.audit import Audit
 from striate.inference.resamples import Resamples
 from striate.inference.scores import Scores
 from striate.inference.significance import judge
 from striate.recordings.known_depth import known_depth_neurons
+from striate.recordings.recording import Recording
 from striate.recordings.simulated import simulate
 from striate.recordings.store import describe
 from striate.scoring.bootstrap import Estimate, NeuronResamples
@@ -85,7 +87,7 @@ def audit_of(curves, se=0.002):
     """`curves` maps (variant, size, analysis, group) to the mean r of layers a, b and c."""
     rows, values, tables = [], [], []
     for (variant, size, analysis, group), means in curves.items():
-        for layer, mean in zip("abc", means, strict=True):
+        for layer, mean in zip("abc", means, strict=False):
             key = {"model": "m", "variant": variant, "size": size, "layer": layer}
             for score in ("r", "feve", "ccnorm"):
                 rows.append(
@@ -116,6 +118,7 @@ DEEP = {TRAINED: (0.3, 0.4, 0.5), UNTRAINED: (0.3, 0.35, 0.34), SIMPLE: (0.6, 0.
         ({TRAINED: (0.5, 0.4, 0.3)}, "depth", "no evidence of depth"),
         ({COMPLEX: (0.3, 0.495, 0.3)}, "depth", "inconclusive"),
         ({UNTRAINED: None}, "depth", "inconclusive"),
+        ({UNTRAINED: (0.3,)}, "depth", "inconclusive"),
         ({SIMPLE: None, COMPLEX: None}, "depth", "inconclusive"),
         ({}, "training", "higher"),
         ({("single_relu", 40, "main", ""): (0.3, 0.349, 0.2)}, "one_relu", "equivalent"),
@@ -130,15 +133,41 @@ def test_each_finding_follows_its_rule(changes, question, outcome):
     assert audit_of({name: curve for name, curve in (DEEP | changes).items() if curve})[question] == outcome
 
 
-def test_neurons_of_known_depth_are_as_noisy_as_the_recorded_ones():
-    simulated = simulate(1000, 40, seed=2)
-    recording = describe(simulated, None)
+@pytest.mark.parametrize(("mean", "unit", "shift"), [(0.15, 1, 0), (3, 1, 0), (1, 16.7, 0), (3, 0.1, -1)])
+def test_neurons_of_known_depth_are_as_noisy_as_the_recorded_ones(mean, unit, shift):
+    simulated = simulate(1000, 1, seed=2)
+    rng = np.random.default_rng(0)
+    trials = unit * rng.poisson(mean * rng.gamma(0.4, 2.5, (1000, 6)), (4, 1000, 6)) + shift
+    recording = describe(Recording(simulated.images, trials.astype(float), "images"), None)
     images = preprocess(simulated.images, Framing(crop=80), 40, False).images.values[..., 0]
-    controls = known_depth_neurons(images, recording, 20).trials.values
-    assert Responses(controls).explainable.mean() == pytest.approx(
-        Responses(simulated.trials).explainable.mean(), abs=0.04
+    for _, controls in known_depth_neurons(images, recording, 6).trials.groupby("kind"):
+        explainable = Responses(controls.values).explainable.mean()
+        assert explainable == pytest.approx(Responses(trials).explainable.mean(), abs=0.04)
+        assert controls.mean().item() == pytest.approx(trials.mean(), rel=0.1)
+        assert controls.min() >= 0 or shift
+
+
+def test_a_models_tests_do_not_depend_on_its_company_or_on_numbers_as_names(lab):
+    np.savez("f.npz", **{"1": lab[0][:, 5], "02": lab[0][:, 13]})
+    gabor = {"name": "gabor", "variants": ["saturation"], "grid": {"k": [0.5, 1]}, "sizes": [20]}
+    run_study(report=True, models=[{"name": "f", "features": "f.npz"}, gabor])
+    assert set(table("neuron_tests").model) <= {"f"}
+    assert "f (02)" in Path("results/s/report.html").read_text()
+
+
+def test_a_size_with_one_layer_does_not_cancel_the_audit(lab):
+    model = {"name": "alexnet", "weights": "random", "sizes": [20, 40], "layers": ["conv1", "conv5"]}
+    run_study(
+        report=True, models=[model], audit={"known_depth": 2}, figures={"g": {"plot": "subgroups", "models": ["vgg19"]}}
     )
-    assert np.nanmean(controls) == pytest.approx(np.nanmean(simulated.trials), rel=0.2)
+    assert "at 40 px" in table("findings").set_index("question").sentence["depth"]
+
+
+def test_a_recording_with_no_neuron_to_score_is_refused(lab):
+    run_study()
+    np.save("counts.npy", np.where((table("split").split == "test").to_numpy()[:, None], np.nan, lab[1]))
+    with pytest.raises(StriateError, match="No neuron can be scored"):
+        run_study()
 
 
 def test_scrambling_the_test_responses_changes_no_choice(lab):

@@ -6,7 +6,10 @@ import pandas as pd
 
 from striate.storage import replacing
 
-TEXT_COLUMNS = ("model", "variant", "layer", "neuron", "session", "subject", "stimulus_name", "image_type")
+TEXT_COLUMNS = [
+    *(prefix + name for prefix in ("", "second_") for name in ("model", "variant", "layer")),
+    *("first_layer", "layer_test_maximum", "group", "neuron", "session", "subject", "stimulus_name", "image_type"),
+]
 # A spreadsheet runs a cell that starts with one of these. An apostrophe in front keeps it text.
 _FORMULA_START = r"^(?=[=+\-@\t\r'])"
 

@@ -73,7 +73,9 @@ def _recording(recording: xr.Dataset, plan: ImagePlan, crop: tuple[int, int]) ->
     counts = ", ".join(f"{int((recording.split == name).sum()):,} {name}" for name in SPLITS)
     yield f"Split: {counts} ({recording.split_origin})"
 
-    neurons = Scorer(recording).neurons()
+    scorer = Scorer(recording)
+    scorer.refuse_if_none_scored()
+    neurons = scorer.neurons()
     for flag, group in neurons[~neurons.scored].groupby("flag"):
         yield f"Note: left out of means, for {FLAGS[str(flag)]}: {listing(group.neuron)}"
     if neurons.r_ceiling.isna().all():

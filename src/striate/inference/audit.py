@@ -34,10 +34,11 @@ class Audit:
         self.peaks = rows[rows.best].sort_values("size")
         # Of the input sizes that have the most controls, the one that is best on validation images.
         own = self.resamples.rows[self.resamples.rows.model == model]
+        several = self.peaks["size"].isin(rows["size"][rows["size"].duplicated()])
         controls = own[own.analysis.isin(["main", "tuned", "known_depth"])].drop_duplicates(
             ["size", "variant", "analysis"]
         )
-        ranked = self.peaks.assign(controls=self.peaks["size"].map(controls.groupby("size").size()))
+        ranked = self.peaks.assign(controls=self.peaks["size"].map(controls.groupby("size").size()))[several]
         self.peak = key_of(ranked.sort_values(["controls", "r_validation"], ascending=False).iloc[0])
 
     def findings(self) -> Iterator[Finding]:
@@ -56,7 +57,9 @@ class Audit:
         """The recorded neurons' gain, and then each control's."""
         curves = {"recorded": self.curve()}
         if self.peak.variant == "pretrained":
-            curves[UNTRAINED] = self.curve(variant="random")
+            untrained = self.curve(variant="random")
+            # Over other layers, its gain would be another quantity.
+            curves[UNTRAINED] = untrained if list(untrained.layer) == list(curves["recorded"].layer) else untrained[:0]
         curves |= {kind: self.curve("known_depth", kind) for kind in KNOWN_DEPTH}
         return {
             name: Gain(curve.layer[curve.best.idxmax()], self._at_peak(curve) - self.resamples.at(curve.index[0]))
@@ -93,7 +96,7 @@ class Audit:
             )
         if self.peak.variant != "pretrained":
             return "inconclusive", f"{start}. An untrained network alone cannot show depth."
-        needed = {UNTRAINED: '"controls: [random]"', _ONE_STAGE[0]: '"audit: {known_depth: 16}"'}
+        needed = {UNTRAINED: '"controls: [random]" with the same layers', _ONE_STAGE[0]: '"audit: {known_depth: 16}"'}
         if missing := [setting for name, setting in needed.items() if name not in gains]:
             return "inconclusive", f"{start}. To tell whether that shows depth, add {_and(missing)}."
         return ("evidence of depth", f"{start}. That is evidence of depth: it exceeds {_and(list(rivals)[1:])}.")

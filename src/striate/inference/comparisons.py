@@ -7,6 +7,7 @@ import pandas as pd
 
 from striate.inference.scores import LAYER, RUN, Key, Scores, key_of
 from striate.inference.significance import Paired, judge, neuron_tests, paired_t
+from striate.study.models import GABOR_VARIANTS
 
 _SECOND = [f"second_{name}" for name in LAYER]
 
@@ -68,7 +69,7 @@ def neurons_against_first_layer(scores: Scores) -> pd.DataFrame:
     tables = []
     for best in _best_keys(scores):
         run = scores.run_of(best)
-        if run.receptive_field.isna().all() and "k" in run:
+        if best.variant in GABOR_VARIANTS:  # whose layers are parameters, and in no order
             continue
         first = key_of(run.iloc[0])
         for layer in run.layer if best.variant == "pretrained" else [best.layer]:

@@ -26,7 +26,8 @@ def overall_findings(scores: Scores, margin: float) -> Iterator[Finding]:
     ranked = sorted(filter(None, chosen), key=lambda key: -np.nan_to_num(scores.row(key).r_validation))
     yield from _alignment(scores, ranked)
     best, row = ranked[0], scores.row(ranked[0])
-    sentence = f"{layer_name(best)} predicts best: r = {interval(scores.estimate(best))}"
+    aside = ", controls aside" if scores.layers.r_validation.max() > row.r_validation else ""
+    sentence = f"{layer_name(best)} predicts best{aside}: r = {interval(scores.estimate(best), 'r')}"
     if np.isfinite(row.feve):
         sentence += f", which explains {row.feve:.0%} of the explainable variance"
     yield Finding(best.model, "best", "best", best.layer, sentence + ".")

@@ -50,5 +50,5 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
-def interval(estimate: Estimate) -> str:
-    return "{:.3f} [{:.3f}, {:.3f}]".format(estimate.value, *estimate.interval()).replace("-", "\N{MINUS SIGN}")
+def interval(estimate: Estimate, score: str = "difference") -> str:
+    return "{:.3f} [{:.3f}, {:.3f}]".format(*estimate.columns(score).values()).replace("-", "\N{MINUS SIGN}")

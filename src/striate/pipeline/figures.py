@@ -23,6 +23,10 @@ def choose_figures(study: Study, roster: Roster, data: Survey) -> dict[str, Figu
                 raise StriateError(
                     f'Figure "{name}" audits "{selection.model}", which is not a network with several layers.'
                 )
+            if figure.plot == "stages" and not any(
+                r.model == selection.model and r.source.name == "ladder" for r in runs
+            ):
+                raise StriateError(f'Figure "{name}" plots the stages of "{selection.model}", which is not a ladder.')
 
     def applies(plot: str, label: str) -> bool:
         own = [run for run in runs if run.model == label]

@@ -49,7 +49,7 @@ class ImagePlan(Plan):
         self._figure_specs = choose_figures(study, self.roster, self.data)
         self.figures = self._plan_figures()
         self.architectures = {
-            name: self._job("tabulate", name, {"networks": networks})
+            name: self._job("tabulate", name, {"networks": networks}, [self.recording])
             for name, networks in choose_architectures(study).items()
         }
         self.report = self._plan_report()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from striate.errors import StriateError, listing
 from striate.features.source import Download, Layer, Source
@@ -76,15 +76,19 @@ class Roster:
         own, shared = model.readout, self.study.readout
         if own is None or ("kind" in own.model_fields_set and own.kind != shared.kind):
             return own or shared
-        return shared.model_copy(update=own.model_dump(exclude_unset=True))
+        try:
+            return Readout(**shared.model_dump() | own.model_dump(exclude_unset=True))
+        except ValidationError as error:
+            reason = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise StriateError(f"The readout of {model.name}, on top of the study's: {reason}.") from None
 
     def _plan_audit(self, model: str) -> bool:
         """Give a network's main runs their further analyses: at the sizes that have controls, or else at all."""
         runs = [run for run in self.runs.values() if run.model == model]
         variants = {run.source.variant for run in runs}
         variant = next((name for name in ("pretrained", "random") if name in variants), None)
-        main = [run for run in runs if run.source.variant == variant and not run.source.seed]
-        if not main or min(len(run.layers) for run in main) < 2:
+        main = [run for run in runs if run.source.variant == variant and not run.source.seed and len(run.layers) > 1]
+        if not main:
             return False
         controls = {run.name: len({o.source.variant for o in runs if o.source.size == run.source.size}) for run in main}
         for run in main:

@@ -32,7 +32,11 @@ IMAGE_STEPS = {
     "write_report": Step("report.write_report", _PAGE),
 }
 
-_MOVIE_FIT = (*_SOLVER, *(f"movies/{name}.py" for name in ("folds", "window", "features", "svm", "fit")))
+_MOVIE_FIT = (
+    *_SOLVER,
+    "scoring/roc.py",
+    *(f"movies/{name}.py" for name in ("folds", "window", "features", "svm", "fit")),
+)
 MOVIE_STEPS = {
     "import_recording": Step("movie_fits.import_recording", ("recordings", "movies")),
     "fit_fold": Step("movie_fits.fit_fold", _MOVIE_FIT),

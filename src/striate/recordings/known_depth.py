@@ -4,6 +4,7 @@ import hashlib
 
 import numpy as np
 import xarray as xr
+from scipy.optimize import brentq
 
 from striate.recordings.simulated import cell_response
 from striate.recordings.trials import FEWEST_REPEATED, choose_family
@@ -64,10 +65,26 @@ def _draw(
 ) -> np.ndarray:
     mean, variance, shape = np.nanmean(twin), np.nanvar(twin), (repeats, len(signal))
     noise = (1 - share) * variance
-    if not counts:
+    if np.nanmin(twin) < 0:
         return mean + np.sqrt(share * variance) * signal + rng.normal(0, np.sqrt(noise), shape)
-    noise = max(noise, mean)  # Poisson counts can be no quieter
-    rate = np.maximum(mean + np.sqrt(noise * share / (1 - share)) * signal, 0.02 * mean)
-    rate *= mean / rate.mean()
+    noise = max(noise, mean * counts)  # Poisson counts can be no quieter
+    rate = _rate(signal, mean, noise * share / (1 - share))
+    if not counts:
+        return rng.gamma(rate * mean / noise, noise / mean, shape)
     overdispersion = max((noise - mean) / np.mean(rate**2), 1e-6)
     return rng.poisson(rate * rng.gamma(1 / overdispersion, overdispersion, shape)).astype(float)
+
+
+def _rate(signal: np.ndarray, mean: float, variance: float) -> np.ndarray:
+    """Positive, with this mean and variance: by a baseline if the variance is small, and a threshold if not."""
+
+    def above(threshold: float) -> np.ndarray:
+        evoked = np.maximum(signal - threshold, 0)
+        return mean * (0.02 + 0.98 * evoked / evoked.mean())
+
+    if not signal.any():
+        return np.full(len(signal), mean)
+    highest = np.unique(np.minimum(signal, np.quantile(signal, 0.995)))[-2:][0] - 1e-9
+    if above(highest).var() <= variance:
+        return above(highest)
+    return above(brentq(lambda threshold: above(threshold).var() - variance, -1e9, highest))

@@ -137,10 +137,10 @@ def plot_ladder(scores: Scores, spec: Figure, omitted: Omitted, margin: float) -
 
 
 def plot_subgroups(scores: Scores, spec: Figure, omitted: Omitted) -> Drawing:
-    assert scores.resamples
     keys = list(filter(None, map(scores.best, spec.models)))
-    table = scores.resamples.table("subject", "image_type")
-    table = table.merge(pd.DataFrame(keys)) if keys else table[:0]
+    if not (keys and scores.resamples):
+        return style.nothing(why_missing(spec.models[0], omitted))
+    table = scores.resamples.table("subject", "image_type").merge(pd.DataFrame(keys))
     parts = list(table.groupby("analysis", sort=False))
     figure, axes = style.panels([6 + 3 * rows.group.nunique() for _, rows in parts] or [12], 3)
     if not parts:

@@ -15,6 +15,7 @@ from striate.scoring.metrics import ratio
 
 ALPHA = 0.05
 FEWEST_SESSIONS = 8  # with fewer, a bootstrap over them covers too seldom
+_RANGES = {"r": (-1, 1), "auc": (0, 1), "auc_repeats": (0, 1), "r2": (0, 1)}
 
 
 def _draw(units: int, resamples: int, rng: np.random.Generator) -> np.ndarray:
@@ -89,7 +90,7 @@ class Estimate:
         return self.value - reach, self.value + reach
 
     def columns(self, name: str) -> dict[str, Any]:
-        low, high = self.interval()
+        low, high = np.clip(self.interval(), *_RANGES.get(name, (None, None)))
         return {name: self.value, f"{name}_low": low, f"{name}_high": high}
 
     def p_above(self, bound: float) -> float:

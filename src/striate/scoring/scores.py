@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from striate.errors import StriateError
 from striate.recordings.trials import FEWEST_REPEATED
 from striate.scoring.bootstrap import Estimate, ImageResamples, NeuronResamples
 from striate.scoring.metrics import Responses, ratio, varies
@@ -37,6 +38,11 @@ class Scorer:
     def scored(self) -> np.ndarray:
         """The neurons that enter every mean and test. It depends on no model."""
         return varies(self.train.mean) & varies(self.validation.mean) & varies(self.test.mean)
+
+    def refuse_if_none_scored(self) -> None:
+        if not self.scored.any():
+            reasons = ", or ".join(FLAGS[flag] for flag in self.neurons().flag.unique())
+            raise StriateError(f"No neuron can be scored, for {reasons}.")
 
     @cached_property
     def images(self) -> ImageResamples:

@@ -7,6 +7,7 @@ from striate.pipeline.jobs import Context
 from striate.pipeline.supersede import new_recording
 from striate.progress import log
 from striate.recordings.store import load_recording, write_recording
+from striate.scoring.scores import Scorer
 from striate.stimuli.preprocess import preprocess
 from striate.storage import open_store, write_store
 from striate.study.dataset import Dataset, Framing
@@ -16,6 +17,7 @@ def import_recording(job: Context) -> None:
     dataset = Dataset(**job.settings["dataset"])
     with new_recording(job.results) as store:
         recording = write_recording(load_recording(dataset), dataset.split, store)
+        Scorer(recording).refuse_if_none_scored()
     log.info("%(stimulus)d images, %(neuron)d neurons, up to %(repeat)d repeats", dict(recording.sizes))
     labels = {name: v.values for name, v in recording.coords.items() if v.dims == ("stimulus",)}
     first = {name: labels.pop(name) for name in ("stimulus", "split")}
