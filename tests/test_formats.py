@@ -266,3 +266,9 @@ def test_the_few_repeated_images_can_be_the_test_set(lab):
     assert run_study().feve.isna().all()
     assert run_study(dataset=OWN_FILES | {"split": {"test": "repeated"}}).feve.notna().all()
     assert table("split").query("split == 'test'").stimulus.tolist() == list(range(20))
+
+
+def test_a_link_to_a_file_without_an_extension_is_read_by_its_own_name(lab):
+    Path("counts.npy").rename("blob")
+    Path("counts.npy").symlink_to("blob")
+    np.testing.assert_array_equal(load_own(Dataset(stimuli="images.npy", responses="counts.npy")).trials, lab[1])

@@ -212,7 +212,7 @@ def test_the_lgn_cell_is_linear_and_leads_by_one_bin(real_data, workdir):
     write_study(kind="movie", dataset=dataset, models=["linear"], folds={"count": 2})
     snakemake()
     assert table("scores").peak_lag.tolist() == [1, 1]
-    assert table("scores").auc.min() > 0.7
+    assert table("scores").auc.min() > 0.85
 
 
 @pytest.mark.slow

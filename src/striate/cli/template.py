@@ -47,7 +47,9 @@ def write_study_file(stimuli: Path, responses: Path, output: Path) -> str:
     output.parent.mkdir(parents=True, exist_ok=True)
 
     def relative(path: Path) -> str:
-        return json.dumps(os.path.relpath(path.resolve(), output.parent.resolve()), ensure_ascii=False)
+        return json.dumps(
+            os.path.relpath(path.parent.resolve() / path.name, output.parent.resolve()), ensure_ascii=False
+        )
 
     is_nwb = responses.suffix.lower() == ".nwb"
     text = _TEMPLATE.format(

@@ -37,11 +37,14 @@ class Whitening:
     variance_kept: float
 
     @classmethod
-    def learn(cls, train: np.ndarray, components: int) -> Self:
+    def learn(cls, train: np.ndarray, components: int | None) -> Self:
+        """By default as the paper: 200 components, which kept over 90% of the variance. White noise needs more."""
         mean = train.mean(0, dtype=np.float64)
         centred = train - mean
-        covariance, width = centred.T @ centred / len(train), train.shape[1]
-        values, vectors = linalg.eigh(covariance, subset_by_index=(max(0, width - components), width - 1))
+        covariance = centred.T @ centred / len(train)
+        values, vectors = linalg.eigh(covariance, driver="evd")
+        components = components or max(200, int((np.cumsum(values[::-1]) < 0.9 * values.sum()).sum()) + 1)
+        values, vectors = values[-components:], vectors[:, -components:]
         kept = np.flatnonzero(values > 1e-10 * values[-1])[::-1]  # whitening the rest would amplify rounding
         return cls(mean, vectors[:, kept] / np.sqrt(values[kept]), values[kept].sum() / (covariance.trace() or 1))
 

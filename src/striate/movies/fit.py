@@ -16,7 +16,17 @@ from striate.readouts.losses import POISSON_EXP, Targets
 from striate.scoring.roc import auc
 from striate.study.movie import Window
 
-_BY_NEURON = ("auc_validation", "penalty", "cost", "gamma", "peak_lag", "window_row", "window_column", "variance_kept")
+_BY_NEURON = (
+    "auc_validation",
+    "penalty",
+    "cost",
+    "gamma",
+    "peak_lag",
+    "window_row",
+    "window_column",
+    "variance_kept",
+    "components",
+)
 
 
 def fit_fold(recording: xr.Dataset, model: str, window: Window, fold: Fold) -> xr.Dataset:
@@ -46,6 +56,7 @@ def fit_fold(recording: xr.Dataset, model: str, window: Window, fold: Fold) -> x
 
         prediction[:, cells], status[cells] = found["prediction"], found.get("status", "ok")
         found |= {"window_row": box[0].start, "window_column": box[1].start, "variance_kept": whiten.variance_kept}
+        found["components"] = whiten.axes.shape[1]
         found["auc_validation"] = auc(found["validation"], spiked[1][:, cells])
         if model == "linear":
             filters[cells] = (found["coef"] @ whiten.axes.T).reshape(-1, *filters.shape[1:])

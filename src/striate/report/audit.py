@@ -113,9 +113,7 @@ def _gains(ax: Axes, audit: Audit, first: str) -> pd.DataFrame:
 def plot_ladder(scores: Scores, spec: Figure, omitted: Omitted, margin: float) -> Drawing:
     figure, (levels, gaps) = style.panels([16, 16], 2.5)
     bests = list(filter(None, map(scores.best, spec.models)))
-    if not bests:
-        style.placeholder(levels, "Depth ladder", why_missing(spec.models[0], omitted))
-    numbers = [pd.DataFrame()]
+    numbers = []
     for colour, best in zip(COLOURS, bests, strict=False):
         rows = scores.run_of(best).reset_index(drop=True)
         differences = [scores.estimate(key_of(row)) - scores.estimate(best) for _, row in rows.iterrows()]
@@ -126,7 +124,7 @@ def plot_ladder(scores: Scores, spec: Figure, omitted: Omitted, margin: float) -
         numbers.append(rows)
     gaps.axhspan(-margin, margin, color=GREY, alpha=0.15, lw=0)
     for ax, label in ((levels, style.R_LABEL), (gaps, "Difference in r from the best")):
-        ax.set(xticks=range(1, 5), xlim=(0.6, 4.4), xlabel="Nonlinear stages", ylabel=label)
+        ax.set(xticks=sorted(set(pd.concat(numbers).stages)), xmargin=0.2, xlabel="Nonlinear stages", ylabel=label)
     if len(bests) > 1:
         style.legend(levels)
     caption = (

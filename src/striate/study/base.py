@@ -11,7 +11,9 @@ T = TypeVar("T")
 
 
 def beside_study_file(path: Path, info: ValidationInfo) -> Path:
-    return ((info.context or {}).get("folder", Path.cwd()) / path.expanduser()).resolve()
+    path = (info.context or {}).get("folder", Path.cwd()) / path.expanduser()
+    # A link keeps its own name: its target, in a model cache or a DataLad dataset, may have no extension.
+    return path.parent.resolve() / path.name if path.is_symlink() else path.resolve()
 
 
 def safe_name(name: str) -> str:

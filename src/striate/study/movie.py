@@ -74,7 +74,7 @@ class Window(Section):
     size: Sides = (10, 10)  # in pixels of the resized frame
     centre: tuple[FiniteFloat, FiniteFloat] | None = None  # row and column, in the movie's own pixels
     history: int = Field(10, ge=1, le=200)
-    components: PositiveInt = 200
+    components: PositiveInt | None = None
 
 
 class Folds(Section):
