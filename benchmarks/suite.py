@@ -126,7 +126,7 @@ def stored(source, layers, images):
 
 
 def extraction(quick):
-    recording, images = seen(1000 if quick else 4000)
+    recording, images = seen(1500 if quick else 7250)
     crops = torch.from_numpy(recording.images[:, None, 30:110, 30:110])
     resize = lambda: torch.nn.functional.interpolate(crops, 40, mode="bicubic", antialias=True)
     row(

@@ -228,7 +228,10 @@ def test_storage_costs_under_a_thousandth_of_r(offset, factor, tmp_path):
     np.testing.assert_allclose(restored / factor, values / factor, atol=0.004)
     r = [
         np.corrcoef(LassoReadout(0.1).fit(X[:500], y[:500]).predict(X[500:]), y[500:])[0, 1]
-        for X in (values.reshape(700, -1), np.hstack(list(Activations(tmp_path / "a.zarr").column_blocks())))
+        for X in (
+            values.reshape(700, -1),
+            np.hstack(list(map(np.copy, Activations(tmp_path / "a.zarr").column_blocks()))),
+        )
     ]
     assert r[0] > 0.7
     assert abs(r[0] - r[1]) < 0.001
@@ -240,3 +243,14 @@ def test_a_non_finite_activation_is_refused_and_leaves_no_store(tmp_path):
     with pytest.raises(StriateError, match="NaN"):
         store(values, tmp_path / "a.zarr")
     assert not list(tmp_path.iterdir())
+
+
+def test_zarr_reads_the_chunks_that_striate_writes(tmp_path):
+    values = torch.randn(300, 11, 9, 100, generator=torch.Generator().manual_seed(0))
+    layer, rows = Layer(name="a", shape=(11, 9, 100)), np.arange(300).reshape(-1, 1, 1, 1)
+    write_activations(lambda batch: [("a", values[batch.flatten()])], rows, [(layer, tmp_path / "a", {})], CPU)
+    stored = xr.open_zarr(tmp_path / "a", chunks=None)
+    np.testing.assert_allclose(stored.deviation.astype(float) * stored.unit + stored.offset, values, atol=0.005)
+    blocks = [block.copy() for block in Activations(tmp_path / "a").column_blocks()]
+    assert len(blocks) > 1
+    np.testing.assert_array_equal(np.hstack(blocks), stored.deviation.values.reshape(300, -1))

@@ -3,6 +3,7 @@
     activation = offset + unit * deviation
 
 Narrowing raw values would lose a unit whose mean dwarfs its spread, and every unit of a deep untrained layer.
+The chunks are uncompressed, and are written and read as plain files, which is several times faster than zarr is.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,6 +29,10 @@ _CHUNK_FEATURES = 2**13
 _PILOT_IMAGES = 64
 
 
+def _chunk_file(store: Path, row: int, column: int, ndim: int) -> Path:
+    return store / "deviation" / (f"{row}.{column}" + ".0" * (ndim - 2))
+
+
 class _LayerWriter:
     def __init__(self, path: Path, layer: Layer, n_images: int, pilot: torch.Tensor) -> None:
         self.path, self.layer = path, layer
@@ -42,11 +47,17 @@ class _LayerWriter:
         pieces = ceil(layer.shape[0] / max(1, _CHUNK_FEATURES // prod(layer.shape[1:])))
         chunks = (rows, ceil(layer.shape[0] / pieces), *layer.shape[1:])
         dims, shape = ("stimulus", *layer.dims), (n_images, *layer.shape)
-        self.array = streamed_array(path, "deviation", dims, shape, chunks, np.float16)
-        self.buffer = torch.empty((rows, *layer.shape), dtype=torch.float16, device=pilot.device)
+        streamed_array(path, "deviation", dims, shape, chunks, np.float16)
+        self.piece = chunks[1]
+        padded = (
+            rows,
+            ceil(layer.shape[0] / self.piece) * self.piece,
+            *layer.shape[1:],
+        )  # zarr's edge chunks are whole
+        self.buffer = torch.zeros(padded, dtype=torch.float16, device=pilot.device)
 
     def add(self, rows: slice, values: torch.Tensor) -> None:
-        self.buffer[rows] = torch.add(self.shift, values, alpha=1 / self.unit)
+        self.buffer[rows, : self.layer.shape[0]] = torch.add(self.shift, values, alpha=1 / self.unit)
 
     def flush(self, start: int, count: int) -> None:
         if not torch.stack(self.buffer[:count].aminmax()).isfinite().all():
@@ -54,7 +65,10 @@ class _LayerWriter:
                 f'Layer "{self.layer.name}" is NaN, infinite or 60,000 times its usual size for one of the '
                 f"images {start} to {start + count - 1}."
             )
-        self.array[start : start + count] = self.buffer[:count].cpu().numpy()
+        for number, chunk in enumerate(self.buffer.split(self.piece, 1)):
+            _chunk_file(self.path, start // _ROWS, number, chunk.ndim).write_bytes(
+                chunk.contiguous().cpu().numpy().data
+            )
 
     def finish(self, attributes: Mapping[str, Any]) -> None:
         variables = {"offset": (self.layer.dims, self.offset.cpu().numpy()), "unit": self.unit}
@@ -99,10 +113,16 @@ class Activations:
         dataset = open_store(path)
         self.offset = dataset.offset.values.ravel().astype(np.float64)
         self.shape, self.unit = dataset.offset.shape, float(dataset.unit)
-        self._deviation = zarr.open_array(path / "deviation", mode="r")
+        self._path, self._deviation = path, zarr.open_array(path / "deviation", mode="r")
 
     def column_blocks(self) -> Iterator[np.ndarray]:
-        """The deviations as (stimulus, some features), left to right."""
-        array = self._deviation
-        for start in range(0, array.shape[1], array.chunks[1]):
-            yield np.asarray(array[:, start : start + array.chunks[1]]).reshape(array.shape[0], -1)
+        """The deviations as (stimulus, some features), left to right. Each block overwrites the one before."""
+        array, (rows, piece, *rest) = self._deviation, self._deviation.chunks
+        block = np.empty((array.cdata_shape[0], rows, piece * prod(rest)), np.float16)
+        for column in range(array.cdata_shape[1]):
+            for row, chunk in enumerate(block):
+                with _chunk_file(self._path, row, column, array.ndim).open("rb") as file:
+                    if file.readinto(chunk.data) != chunk.nbytes:
+                        raise StriateError(f"{self._path} is damaged. Delete it and run again.")
+            width = min(piece, array.shape[1] - column * piece) * prod(rest)
+            yield block.reshape(-1, block.shape[2])[: array.shape[0], :width]

@@ -100,7 +100,7 @@ def placeholder(ax: Axes, title: str, reason: str) -> None:
 def nothing(reason: str) -> Drawing:
     figure, (ax,) = panels([12], 1.5)
     placeholder(ax, "", reason)
-    return Drawing(figure, pd.DataFrame({"note": [reason]}), reason)
+    return Drawing(figure, pd.DataFrame(), reason)
 
 
 def save(figure: Figure, stem: Path, simulated: bool) -> list[Path]:

@@ -69,7 +69,8 @@ class Context:
         from striate.report.style import save
 
         self.made += save(drawing.figure, self.results / "figures" / self.name, self.simulated)
-        self.write_table(drawing.numbers, self.name, "figures")
+        numbers = drawing.numbers if len(drawing.numbers) else drawing.numbers.iloc[:, :0].assign(note=["not run"])
+        self.write_table(numbers, self.name, "figures")
         self.write_text(drawing.caption, "figures", f"{self.name}.txt")
 
     def write_report(self, template: str, **values: Any) -> None:
