@@ -26,6 +26,11 @@ class Gain(NamedTuple):
     estimate: Estimate
 
 
+def curve_name(name: str) -> str:
+    """For a key of `Audit.gains`."""
+    return f"simulated {KNOWN_DEPTH[name]}" if name in KNOWN_DEPTH else name.replace("recorded", "the study's neurons")
+
+
 class Audit:
     def __init__(self, scores: Scores, model: str, margin: float, scale: FieldScale) -> None:
         assert scores.resamples
@@ -67,28 +72,28 @@ class Audit:
             if len(curve)
         }
 
+    def _excesses(self, gains: dict[str, Gain]) -> dict[str, Estimate]:
+        """How far the recorded neurons exceed each shallow explanation, by its description."""
+        excesses = {}
+        for name in (UNTRAINED, *_ONE_STAGE):
+            if gain := gains.get(name):
+                words = f"{curve_name(name)} (gain {gain.estimate.value:.3f}, peak {gain.peak})"
+                excesses[words] = gains["recorded"].estimate - gain.estimate
+        for model in self.scores.layers.model[self.scores.layers.layer == "pyramid"].unique():
+            if best := self.scores.best(Selection(model=model)):
+                gabor = self.scores.estimate(best)
+                excesses[f"the Gabor model (r {gabor.value:.3f})"] = self.scores.estimate(self.peak) - gabor
+        return excesses
+
     def depth(self) -> Answer:
         gains, first = self.gains(), self.curve().layer.iloc[0]
-        start = f"{run_name(*self.peak[:2])}, peaks at {self.peak.layer}" + f" at {self.peak.size} px"
+        start = f"{run_name(*self.peak[:2])}, peaks at {self.peak.layer} at {self.peak.size} px"
         if self.peak.layer == first:
             return "no evidence of depth", f"{start}, the first layer fitted, which is no evidence of depth."
-        gain = gains["recorded"].estimate
-        rivals = {f"{first} itself": gain}
-        for name in (UNTRAINED, *_ONE_STAGE):
-            if name in gains:
-                words = f"simulated {KNOWN_DEPTH[name]}" if name in KNOWN_DEPTH else name
-                rivals[f"{words} (gain {gains[name].estimate.value:.3f}, peak {gains[name].peak})"] = (
-                    gain - gains[name].estimate
-                )
-        for model in self.scores.layers.model[self.scores.layers.layer == "pyramid"].unique():
-            if gabor := self.scores.best(Selection(model=model)):
-                rivals[f"the Gabor model (r {self.scores.row(gabor).r:.3f})"] = self.scores.estimate(
-                    self.peak
-                ) - self.scores.estimate(gabor)
-
-        start += f", {interval(gain)} above {first}"
+        rivals = {f"{first} itself": gains["recorded"].estimate} | self._excesses(gains)
+        start += f", {interval(gains['recorded'].estimate)} above {first}"
         if matched := [name for name, excess in rivals.items() if excess.interval()[1] < self.margin]:
-            return ("no evidence of depth", f"{start}. That is no evidence of depth: it is matched by {_and(matched)}.")
+            return "no evidence of depth", f"{start}. That is no evidence of depth: it is matched by {_and(matched)}."
         if unsure := [name for name, excess in rivals.items() if not excess.interval()[0] > 0]:
             return (
                 "inconclusive",
@@ -99,18 +104,20 @@ class Audit:
         needed = {UNTRAINED: '"controls: [random]" with the same layers', _ONE_STAGE[0]: '"audit: {known_depth: 16}"'}
         if missing := [setting for name, setting in needed.items() if name not in gains]:
             return "inconclusive", f"{start}. To tell whether that shows depth, add {_and(missing)}."
-        return ("evidence of depth", f"{start}. That is evidence of depth: it exceeds {_and(list(rivals)[1:])}.")
+        return "evidence of depth", f"{start}. That is evidence of depth: it exceeds {_and(list(rivals)[1:])}."
 
     def shallowest(self) -> Answer:
         key, settled = shallowest_as_good(self.scores, self.peak, self.margin)
         sentence = f"The shallowest layer shown to be within {self.margin:g} of the best is {key.layer}"
         sentence += " itself" * (key == self.peak)
-        return ("settled", sentence + ".") if settled else ("inconclusive", sentence + "; a shallower one may be too.")
+        if settled:
+            return "settled", f"{sentence}."
+        return "inconclusive", f"{sentence}; a shallower one may be too."
 
     def input_size(self) -> Answer:
         peaks = [key_of(row) for _, row in self.peaks.iterrows()]
         if len(peaks) < 2:
-            return ("not run", 'Only one input size was run. Add "sizes" to see whether the peak moves with it.')
+            return "not run", 'Only one input size was run. Add "sizes" to see whether the peak moves with it.'
         run = {key.size: set(self.scores.run_of(key).layer) for key in peaks}
         moved = [
             (own, own._replace(layer=other.layer)) for own, other in permutations(peaks, 2) if other.layer != own.layer

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from striate.inference.audit import UNTRAINED, Audit
+from striate.inference.audit import UNTRAINED, Audit, curve_name
 from striate.inference.scores import Scores, key_of
 from striate.inference.significance import judge
 from striate.inference.words import KNOWN_DEPTH, layer_name, model_name, run_name, variant_name
@@ -48,8 +48,8 @@ def plot_audit(audit: Audit) -> Drawing:
             for name in ("random", "single_relu")
             if name != peak.variant
         },
-        known: {"recorded": ("the study's neurons", own)}
-        | {kind: (f"simulated {words}", audit.curve("known_depth", kind)) for kind, words in KNOWN_DEPTH.items()},
+        known: {"recorded": (curve_name("recorded"), own)}
+        | {kind: (curve_name(kind), audit.curve("known_depth", kind)) for kind in KNOWN_DEPTH},
     }
     for (ax, curves), title in zip(by_panel.items(), ("Controls", "Neurons of known depth"), strict=True):
         for name, (label, rows) in curves.items():
@@ -96,14 +96,7 @@ def _gains(ax: Axes, audit: Audit, first: str) -> pd.DataFrame:
     for place, (name, gain) in enumerate(audit.gains().items()):
         ax.plot(gain.estimate.interval(), [place] * 2, color=_LOOKS[name]["color"])
         ax.plot(gain.estimate.value, place, "o", ms=4, color=_LOOKS[name]["color"])
-        label = (
-            "the study's neurons"
-            if name == "recorded"
-            else f"simulated {KNOWN_DEPTH[name]}"
-            if name in KNOWN_DEPTH
-            else name
-        )
-        rows.append({"panel": "Gain", "curve": label, "layer": gain.peak, **gain.estimate.columns("gain")})
+        rows.append({"panel": "Gain", "curve": curve_name(name), "layer": gain.peak, **gain.estimate.columns("gain")})
     ax.axvline(0, color=GREY, lw=0.7)
     ax.set_yticks(range(len(rows)), [fill("{curve}, to {layer}".format(**row), 22) for row in rows])
     ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"Gain in r over {first}", title="Gain to the peak")

@@ -1,7 +1,6 @@
 """Score against the parameters of each Gabor variant."""
 
 import pandas as pd
-import seaborn as sns
 from matplotlib.ticker import NullLocator
 
 from striate.inference.scores import RUN, Scores
@@ -13,6 +12,8 @@ from striate.study.schema import Figure
 
 
 def plot_sweeps(scores: Scores, spec: Figure, omitted: Omitted) -> Drawing:
+    import seaborn as sns  # slow to import, and every figure's job loads this module
+
     numbers = pd.concat([scores.matching(selection) for selection in spec.models])
     sweeps = [rows.dropna(axis=1, how="all") for _, rows in numbers.groupby(RUN, sort=False)]
     sweeps = [rows for rows in sweeps if {"k", "c"} & set(rows)]
