@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from striate.inference.comparisons import models_in_pairs
 from striate.inference.scores import Key, Scores, key_of
 from striate.inference.significance import judge
 from striate.inference.words import interval, layer_name, model_name, plural
@@ -54,15 +53,9 @@ def _alignment(scores: Scores, bests: list[Key]) -> Iterator[Finding]:
 
 
 def _lead(scores: Scores, best: Key, second: Key, margin: float) -> Finding:
-    pairs = models_in_pairs(scores, margin)
-    (outcome,) = (
-        row.outcome
-        for _, row in pairs.iterrows()
-        if {key_of(row), Key(*(row[f"second_{name}"] for name in Key._fields))} == {best, second}
-    )
+    """The pair was chosen on validation images, so this is one test and needs no correction."""
     lead = scores.estimate(best) - scores.estimate(second)
-    if outcome in ("higher", "lower"):
-        outcome = "higher" if lead.value > 0 else "lower"
+    outcome = judge([lead], margin).outcome.iloc[0]
     verdict = {
         "higher": "That lead holds on the test images",
         "lower": "On the test images it is behind",

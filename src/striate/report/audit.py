@@ -66,7 +66,7 @@ def plot_audit(audit: Audit) -> Drawing:
         "C: simulated neurons that see the same images with the same noise. D: each curve's gain from the "
         f"first layer to its peak. Bands and bars are 95% intervals. {RING}"
     )
-    return Drawing(figure, pd.concat(numbers), caption)
+    return Drawing(figure, pd.concat(numbers), caption + draw_ceiling([fields, controls], audit.scores))
 
 
 def _fields(ax: Axes, audit: Audit) -> pd.DataFrame:

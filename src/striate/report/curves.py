@@ -56,7 +56,9 @@ def draw_ceiling(axes: Sequence[Axes], scores: Scores) -> str:
     ceiling = scores.neurons.r_ceiling[scores.scored].mean()
     for ax in axes if np.isfinite(ceiling) else ():
         if ax.has_data():
+            low, high = ax.get_ylim()
             ax.axhline(ceiling, color=GREY, ls=":", lw=0.8)
+            ax.set_ylim(low, max(high, ceiling + 0.04 * (ceiling - low)))
     style.share_scale(axes)
     return f" Dotted: the noise ceiling, the r of a perfect model ({ceiling:.3f})." if np.isfinite(ceiling) else ""
 

@@ -79,7 +79,7 @@ def share_scale(axes: Sequence[Axes]) -> None:
     if drawn:
         low, high = zip(*(ax.get_ylim() for ax in drawn), strict=True)
         for ax in drawn:
-            ax.set_ylim(min(low), max(high))
+            ax.set_ylim(min(low), max(high) + 0.03 * (max(high) - min(low)))  # room for a ring
 
 
 def legend(ax: Axes) -> None:
