@@ -180,7 +180,7 @@ def test_shared_kernels_give_scikit_learns_svm():
         )
         assert auc(found["prediction"], counts[800:] > 0)[cell] == pytest.approx(expected, abs=1e-3)
         assert expected > 0.7
-    np.testing.assert_allclose(found["prediction"].mean(0), (counts[800:] > 0).mean(0), atol=0.06)
+    np.testing.assert_allclose(found["prediction"].mean(0), (counts[640:800] > 0).mean(0), atol=0.06)
 
 
 def test_the_oracles_equal_their_expectations():

@@ -5,7 +5,7 @@ import pytest
 from helpers import OWN_FILES, ROOT, plan_study, write_study
 
 from striate import StriateError
-from striate.pipeline.plan import Plan
+from striate.pipeline.image_plan import ImagePlan
 from striate.study.load import load_study
 
 
@@ -84,7 +84,7 @@ def test_the_papers_study_holds_every_fit(workdir):
     def fits(plan):
         return [(run.model, run.source.variant) for run in plan.runs for _ in run.layers]
 
-    without, whole = (fits(Plan(load_study([], changes))) for changes in ({}, {"imagenet": "imagenet"}))
+    without, whole = (fits(ImagePlan(load_study([], changes))) for changes in ({}, {"imagenet": "imagenet"}))
     assert (len(without), len(whole)) == (1102, 1142)
     assert sum(model == "gabor" for model, _ in whole) == 273
     assert ("alexnet_modified", "pretrained") not in without
