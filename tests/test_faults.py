@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from filelock import FileLock
 from helpers import ROOT, fit_times, plan_study, refitted, run_study, snakemake, table, write_study
 
 import striate
@@ -75,10 +76,11 @@ def test_ten_kills_lose_no_finished_layer_and_change_no_score(uninterrupted, wor
             while any(job.is_running() and job.status() != psutil.STATUS_ZOMBIE for job in jobs):
                 assert time.monotonic() < deadline
                 time.sleep(0.1)
-        run.wait()
+        assert run.wait() in (0, -signal.SIGKILL)
         assert finished.items() <= fit_times().items()
         finished = fit_times()
-        shutil.rmtree(".snakemake", ignore_errors=True) if kill % 3 == 2 else snakemake("--unlock")
+        if kill % 3 == 2:
+            shutil.rmtree(".snakemake", ignore_errors=True)
     assert finished
     snakemake("statistics")
     assert finished.items() <= fit_times().items()
@@ -116,6 +118,14 @@ def test_two_studies_run_at_once_from_one_folder(lab):
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda study: snakemake("statistics", study=study, cores=1), ["a.yaml", "b.yaml"]))
     np.testing.assert_allclose(table("scores", "a").r, table("scores", "b").r[::-1], atol=1e-4)
+
+
+def test_a_study_that_is_already_running_is_left_alone(lab):
+    write_study()
+    freshness.MEMO.mkdir(parents=True)
+    with FileLock(freshness.MEMO / "s.lock"):
+        assert "already running" in snakemake(succeeds=False)
+    assert not Path("results/s/recording.zarr").exists()
 
 
 def test_reusing_a_name_for_other_data_sets_the_old_results_aside(lab):

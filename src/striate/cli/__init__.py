@@ -47,8 +47,8 @@ def run(study: StudyFile, context: typer.Context) -> None:
 
     path, options = _find(study), list(context.args)
     read_yaml(path)  # Snakemake's own message for a malformed file names no line
-    if not any(option.startswith("--profile") for option in options):
-        options += ["--profile", "default"]
+    if not any(option.startswith(("-c", "--cores", "-j", "--jobs", "--profile")) for option in options):
+        options += ["--cores", "all"]
     if "--profile" in options[:-1]:
         place = options.index("--profile") + 1
         bundled = WORKFLOW_ROOT / "workflow" / "profiles" / options[place]

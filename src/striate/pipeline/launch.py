@@ -7,8 +7,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from striate.errors import StriateError
-from striate.pipeline.freshness import due_marker, void_outdated
+from striate.pipeline.freshness import MEMO, due_marker, void_outdated
 from striate.pipeline.needs import BASE_MINUTES, gpu_count, machine_memory_mb
 from striate.pipeline.plan import Job, plan_study
 from striate.pipeline.worker import WORKFLOW_PID
@@ -25,9 +27,6 @@ class Launch:
         local = limits.nodes is None and not workflow.remote_exec
         self.is_main = workflow.is_main_process
         os.environ[WORKFLOW_PID] = str(os.getpid())
-        # Every result is written whole or not at all, so an interrupted job can always just run again.
-        if workflow.dag_settings:
-            workflow.dag_settings.force_incomplete = True
         overrides = dict(workflow.config_settings.config)
         gpu_partition = overrides.pop("gpu_partition", None)  # the cluster's setting, not the study's
         try:
@@ -84,6 +83,12 @@ class Launch:
         return self.plan.results / "logs" / "failures"
 
     def on_start(self) -> None:
+        MEMO.mkdir(parents=True, exist_ok=True)
+        self._lock = FileLock(MEMO / f"{self.plan.study.study}.lock")
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            sys.exit(f'striate: The study "{self.plan.study.study}" is already running in this folder.')
         shutil.rmtree(self._failures, ignore_errors=True)
 
     def on_error(self) -> None:

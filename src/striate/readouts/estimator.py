@@ -22,7 +22,9 @@ from striate.readouts.solution import Solution
 from striate.recordings.trials import as_trials, choose_family
 
 Penalty = float | np.ndarray | Literal["auto"]
-Family, Link, Device = Literal["auto", "poisson", "gaussian"], Literal["elu", "exp"], Literal["auto", "cpu", "cuda"]
+Family = Literal["auto", "poisson", "gaussian"]
+Link = Literal["elu", "exp"]
+Device = Literal["auto", "cpu", "cuda"]
 
 
 class _Readout(MultiOutputMixin, RegressorMixin, BaseEstimator):
