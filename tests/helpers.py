@@ -49,7 +49,7 @@ def table(name, study="s"):
 def fit_times(study="s"):
     """When each stored fit was written."""
     fits = Path(f"results/{study}/fits")
-    return {str(p.parent.relative_to(fits)): p.stat().st_mtime_ns for p in fits.glob("**/*.zarr/.zattrs")}
+    return {str(p.parent.relative_to(fits)): p.stat().st_mtime_ns for p in fits.glob("**/[!.]*.zarr/.zattrs")}
 
 
 def refitted(before, study="s"):
