@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
+import torch
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Lasso
@@ -118,6 +119,19 @@ def test_one_population_may_hold_every_kind_of_neuron(link):
     np.testing.assert_allclose(prediction[:, :3].mean(0), np.nanmean(Y[..., :3], (0, 1)), rtol=0.05)
     assert (prediction[:, 3] == 0).all()
     assert np.isnan(prediction[:, 4]).all()
+
+
+@pytest.mark.parametrize("penalty", [0.01, "auto"])
+def test_the_number_of_threads_changes_no_weight(penalty):
+    X, Y, _ = population()
+    threads, weights = torch.get_num_threads(), []
+    try:
+        for count in (1, 2):
+            torch.set_num_threads(count)
+            weights.append(LassoReadout(penalty, device="cpu").fit(X, Y).coef_.toarray())
+    finally:
+        torch.set_num_threads(threads)
+    np.testing.assert_array_equal(*weights)
 
 
 def test_validation_stimuli_choose_the_penalty_but_are_not_trained_on():

@@ -13,7 +13,7 @@ from typing import Literal
 import numpy as np
 import torch
 
-from striate.compute import full_precision, worker_pool
+from striate.compute import worker_pool
 from striate.progress import progress
 from striate.readouts.design import Design
 from striate.readouts.losses import POISSON_ELU, Targets, evaluate
@@ -64,11 +64,14 @@ def solve_lasso(
 def gradient_product(features: torch.Tensor, slopes: torch.Tensor) -> torch.Tensor:
     """(feature, stimulus) times (neuron, stimulus), as (feature, neuron).
 
-    Written as a 1 x 1 convolution because torch gives those to oneDNN, which uses the widest vector
-    instructions on any make of processor; its matrix product, MKL, is three times slower on AMD.
+    On a CPU it is a 1 x 1 convolution by oneDNN, which uses the widest vector instructions on any make of
+    processor, and rounds alike on any number of threads. torch's matrix product is three times slower on AMD.
     """
-    with full_precision():
-        product = torch.conv2d(features[None, :, None].permute(0, 3, 1, 2), slopes[:, :, None, None])
+    if features.is_cuda or not torch.backends.mkldnn.is_available():
+        return features @ slopes.T
+    # Called by name, because conv2d passes oneDNN over when it has one thread.
+    images, kernels = features.contiguous()[None, :, None].permute(0, 3, 1, 2), slopes.contiguous()[:, :, None, None]
+    product = torch.mkldnn_convolution(images, kernels, None, (0, 0), (1, 1), (1, 1), 1)
     return product[0, :, :, 0].T
 
 
