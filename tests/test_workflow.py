@@ -53,7 +53,8 @@ def test_a_mistake_in_the_study_gets_one_line(lab):
     write_study(models=[{"name": "vgg16", "layers": ["pool6"]}])
     output = snakemake(succeeds=False)
     assert 'vgg16 has no layer "pool6"' in output
-    assert len(output.strip().splitlines()) == 1
+    # Snakemake itself first names the default profile.
+    assert len([line for line in output.strip().splitlines() if "profiles/default" not in line]) == 1
 
 
 def test_the_papers_study_plans_without_a_download(workdir):
