@@ -28,7 +28,12 @@ def test_extraction_and_the_exact_solvers_agree_neuron_by_neuron(readout, workdi
 
 
 @pytest.mark.parametrize(
-    "model", [NETWORK, NETWORK | {"readout": "factorised"}, {"name": "ladder", "stages": [2], "core": {"epochs": 5}}]
+    "model",
+    [
+        NETWORK,
+        NETWORK | {"readout": "factorised"},
+        {"name": "ladder", "stages": [2], "core": {"epochs": 5, "members": 2}},
+    ],
 )
 def test_tuned_and_trained_models_agree_in_the_mean(model, workdir):
     (_, cpu), (_, cuda) = on_both(models=[model])

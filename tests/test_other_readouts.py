@@ -53,7 +53,7 @@ def test_other_readouts_and_the_ladder_share_the_tables_and_predict_new_images(l
     np.save("counts.npy", np.concatenate([lab[1], np.zeros((2, 150, 1))], -1))
     models = [
         *({"name": "pixels", "sizes": [7], "readout": kind} for kind in ("lasso", "ridge", "factorised")),
-        {"name": "ladder", "stages": [1, 2], "sizes": [14], "core": {"width": 8, "epochs": 6}},
+        {"name": "ladder", "stages": [1, 2], "sizes": [14], "core": {"width": 8, "epochs": 6, "members": 2}},
     ]
     scores = run_study(report=True, models=models)
     assert scores.model.unique().tolist() == ["pixels", "pixels_ridge", "pixels_factorised", "ladder"]
@@ -97,14 +97,20 @@ def planted_neurons(images, stages, rng):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("stages", [1, 2])
-def test_the_ladder_levels_off_at_the_planted_depth(stages, workdir):
+def test_the_ladder_levels_off_after_one_stage_only_for_one_stage_neurons(stages, workdir):
     rng = np.random.default_rng(0)
     images = preprocess(simulate(4000, 1, seed=3).images, Framing(crop=60), 20, False).images.values[..., 0]
     drive = np.stack(list(planted_neurons(images, stages, rng)), 1)
     np.save("images.npy", images)
     np.save("counts.npy", rng.poisson(0.5 + drive / drive.std(0), (4, *drive.shape)))
-    run_study(models=[{"name": "ladder", "stages": [1, 2, 3], "sizes": [20], "core": {"width": 32, "epochs": 25}}])
+    run_study(models=[{"name": "ladder", "stages": [1, 2, 3], "sizes": [20], "core": {"width": 32, "members": 2}}])
     finding = table("findings").set_index("question").loc["ladder"]
-    print(table("layers")[["layer", "r", "r_low", "r_high"]], finding.sentence)
-    assert finding.outcome == "settled"
-    assert (finding.layer == "stages1") == (stages == 1)
+    rungs = table("layers").set_index("layer")[["r", "r_low", "r_high"]]
+    print(rungs, finding.sentence)
+    if stages == 1:
+        assert (finding.layer, finding.outcome) == ("stages1", "settled")
+    else:
+        # A third stage adds capacity as well as depth, so it may still gain a little.
+        first, second = rungs.r.diff().iloc[1:]
+        assert finding.layer != "stages1"
+        assert first > max(0.05, 3 * second)

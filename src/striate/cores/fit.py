@@ -1,21 +1,24 @@
-"""Training a rung on a recording, storing it, and predicting with it."""
+"""Training a rung on a recording, storing it, and predicting with it.
+
+A rung is the mean of several networks that differ only in their random start: their errors partly cancel.
+"""
 
 import numpy as np
 import torch
 import xarray as xr
 
 from striate.compute import full_precision, seeded_training
-from striate.cores.network import Rung
+from striate.cores.network import Network
 from striate.features.source import Layer
-from striate.readouts.descent import descend
+from striate.progress import progress
+from striate.readouts.descent import PARTS, descend
 from striate.readouts.fit import as_fit, split_rows
 from striate.readouts.losses import GAUSSIAN, Targets
 from striate.readouts.solution import NeuronFit
 from striate.recordings.trials import choose_family
 from striate.study.models import Readout
 
-DECAY = {"readout.channel": 2.5, "readout.place_logits": 0.1}
-CORE_DECAY = 0.2
+PLACE_DECAY, CORE_DECAY = 0.1, 0.2
 
 
 def fit_core(
@@ -28,53 +31,64 @@ def fit_core(
     constants = [NeuronFit.constant(*neuron, GAUSSIAN) for neuron in zip(learn.response, learn.share, strict=True)]
     status = np.array([fit.status for fit in constants])
     usable = np.flatnonzero(status == "ok")
-    learn, judge = learn.of(usable), judge.of(usable)
 
     pixels = torch.from_numpy(images).permute(0, 3, 1, 2).to(device)
+    inputs, targets = (pixels[train], pixels[validation]), (learn.of(usable), judge.of(usable))
     with seeded_training(seed):
-        rung = Rung(layer, len(usable), family == "poisson")
-        rung.mean[:], rung.sd[:] = map(torch.from_numpy, learn.moments())
-        rung.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        epoch = descend(
-            rung,
-            lambda name, value: DECAY.get(name, CORE_DECAY * (value.ndim > 1)),
-            rung.loss,
-            (pixels[train], pixels[validation]),
-            (learn, judge),
-            int(layer.parameters["epochs"]),
-        )
+        members = progress("networks trained", range(int(layer.parameters["members"])))
+        networks, epochs = zip(*(_train(layer, family, inputs, targets) for _ in members), strict=True)
 
     space = np.zeros((len(status), *layer.shape[:2]), np.float32)
-    space[usable] = rung.readout.weights().norm(dim=2).view(-1, *layer.shape[:2]).cpu().numpy()
-    state = {
-        name: value.contiguous().cpu().numpy() for name, value in rung.state_dict().items() if value.is_floating_point()
-    }
+    for network in networks:
+        space[usable] += network.readout.weights().norm(dim=2).view(-1, *layer.shape[:2]).cpu().numpy()
     fit = as_fit(
         recording,
         np.zeros((len(held_out), len(status))),
         family,
         "softplus",
-        n_weights=(status == "ok") * (layer.shape[0] * layer.shape[1] + layer.shape[2]),
+        n_weights=(status == "ok") * PARTS * (layer.shape[0] * layer.shape[1] + layer.shape[2]) * len(networks),
         intercept=[each.intercept for each in constants],
         penalty=np.full(len(status), np.nan),
         status=status,
-    ).assign(space=(("neuron", "y", "x"), space))
-    fit = fit.assign({name: ([f"{name}.axis{n}" for n in range(value.ndim)], value) for name, value in state.items()})
+    ).assign(space=(("neuron", "y", "x"), space / len(networks)), best_epoch=("member", list(epochs)))
+    for name in _stored(networks[0]):
+        values = np.stack([network.state_dict()[name].cpu().numpy() for network in networks])
+        fit[name] = ["member", *(f"{name}.axis{n}" for n in range(values.ndim - 1))], values
     fit.prediction[:] = predict(fit, layer, images[held_out], device)
-    return fit.assign_attrs(best_epoch=epoch)
+    return fit
+
+
+def _train(
+    layer: Layer, family: str, inputs: tuple[torch.Tensor, torch.Tensor], targets: tuple[Targets, Targets]
+) -> tuple[Network, int]:
+    """One network, and its best epoch."""
+    network = Network(layer, len(targets[0].response), family == "poisson")
+    network.mean[:], network.sd[:] = map(torch.from_numpy, targets[0].moments())
+    network.to(inputs[0].device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    decay = {"readout.channel": layer.parameters["decay"], "readout.place_logits": PLACE_DECAY}
+    return network, descend(
+        network,
+        lambda name, value: decay.get(name, CORE_DECAY * (value.ndim > 1)),
+        network.loss,
+        inputs,
+        targets,
+        int(layer.parameters["epochs"]),
+    )
+
+
+def _stored(network: Network) -> list[str]:
+    return [name for name, value in network.state_dict().items() if value.is_floating_point()]
 
 
 def predict(fit: xr.Dataset, layer: Layer, images: np.ndarray, device: torch.device) -> np.ndarray:
     """(image, neuron). A neuron that was not trained gets its constant."""
     usable = fit.status.values == "ok"
-    rung = Rung(layer, int(usable.sum()), fit.family == "poisson")
-    state = rung.state_dict()
-    rung.load_state_dict(
-        state | {name: torch.tensor(fit[name].values) for name, value in state.items() if value.is_floating_point()}
-    )
-    rung.to(device).eval()
-    prediction = np.tile(fit.intercept.values, (len(images), 1))
+    network = Network(layer, int(usable.sum()), fit.family == "poisson").to(device).eval()
+    batches = torch.from_numpy(np.float32(images)).permute(0, 3, 1, 2).split(128)
+    prediction = np.tile(np.where(usable, 0, fit.intercept.values), (len(images), 1))
     with full_precision():
-        batches = torch.from_numpy(np.float32(images)).permute(0, 3, 1, 2).split(128)
-        prediction[:, usable] = torch.cat([rung(batch.to(device)).cpu() for batch in batches]).numpy()
+        for member in range(members := fit.sizes["member"]):
+            weights = {name: torch.tensor(fit[name].values[member]) for name in _stored(network)}
+            network.load_state_dict(network.state_dict() | weights)
+            prediction[:, usable] += torch.cat([network(batch.to(device)).cpu() for batch in batches]).numpy() / members
     return prediction

@@ -17,7 +17,7 @@ def ladder_layers(stages: Sequence[int], core: Core, shape: tuple[int, int]) -> 
             name=f"stages{count}",
             shape=(rows, columns, core.width),
             receptive_field=RECEPTIVE_FIELD,
-            parameters={"stages": count, "epochs": core.epochs},
+            parameters={"stages": count, **core.model_dump(exclude={"width"})},
         )
         for count in sorted(set(stages))
     ]

@@ -19,7 +19,7 @@ def core(stages: int, width: int) -> nn.Sequential:
     return nn.Sequential(*modules)
 
 
-class Rung(nn.Module):
+class Network(nn.Module):
     """From z-scored images (image, 1, y, x) to responses: a soft threshold above a learned baseline."""
 
     mean: torch.Tensor
@@ -28,10 +28,8 @@ class Rung(nn.Module):
     def __init__(self, layer: Layer, neurons: int, counts: bool) -> None:
         super().__init__()
         rows, columns, width = layer.shape
-        self.core, self.readout = (
-            core(int(layer.parameters["stages"]), width),
-            SpaceByChannel(neurons, rows * columns, width),
-        )
+        self.core = core(int(layer.parameters["stages"]), width)
+        self.readout = SpaceByChannel(neurons, rows * columns, width)
         self.baseline, self.counts = nn.Parameter(torch.full((neurons,), -1.0)), counts
         for name in ("mean", "sd"):  # of each neuron's training responses
             self.register_buffer(name, torch.ones(neurons))

@@ -76,7 +76,8 @@ def block_needs(study: Study, data: Survey, run: Run, layers: Sequence[Layer]) -
 
 def core_needs(data: Survey, run: Run, layer: Layer) -> Needs:
     maps = _megabytes(4 * 256 * (20 * layer.n_features + data.n_neurons * layer.n_features / 16))
-    work = data.n_images * layer.n_features * layer.parameters["epochs"] * (1 + data.n_neurons / 500)
+    epochs = layer.parameters["epochs"] * layer.parameters["members"]
+    work = data.n_images * layer.n_features * epochs * (1 + data.n_neurons / 500)
     memory = stimuli_needs(data, run.source.size, False).mem_mb + _responses_mb(data) + maps
     return Needs(memory, minutes=BASE_MINUTES + work / 2e8)
 

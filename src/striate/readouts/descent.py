@@ -39,9 +39,8 @@ class SpaceByChannel(nn.Module):
 
     def forward(self, maps: torch.Tensor) -> torch.Tensor:
         """From (stimulus, place, channel)."""
-        return (torch.conv1d(maps, self.space[:, :, None]) * self.channel).view(len(maps), len(self.bias), -1).sum(
-            2
-        ) + self.bias
+        terms = torch.conv1d(maps, self.space[:, :, None]) * self.channel
+        return terms.view(len(maps), len(self.bias), -1).sum(2) + self.bias
 
 
 def descend(

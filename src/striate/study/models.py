@@ -75,7 +75,9 @@ class Core(Section):
     """The size and training of the depth ladder's cores."""
 
     width: int = Field(80, ge=4, le=1024)
-    epochs: PositiveInt = 40
+    epochs: PositiveInt = 25
+    members: int = Field(4, ge=1, le=100)
+    decay: float = Field(2.5, ge=0, le=20)
 
 
 class Normalisation(Section):
