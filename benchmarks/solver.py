@@ -17,9 +17,10 @@ import numpy as np
 import torch
 from common import best_of, paper_sized_layer
 
+from striate.compute import product
 from striate.readouts.adam import solve_adam
 from striate.readouts.design import Design
-from striate.readouts.lasso import gradient_product, solve_lasso
+from striate.readouts.lasso import solve_lasso
 from striate.readouts.losses import POISSON_ELU, POISSON_EXP, Targets
 from striate.scoring.metrics import Responses
 
@@ -73,7 +74,7 @@ def main():
     seconds, design = best_of(3, Design.from_array, features, rows[:4640], rows[4640:])
     print(f"{arguments.layer}: {design.train.shape[::-1]}, standardised in {seconds:.2f} s")
     slopes = torch.randn(trials.shape[2], 4640)
-    floor, _ = best_of(5, gradient_product, torch.from_numpy(design.train), slopes)
+    floor, _ = best_of(5, product, torch.from_numpy(design.train), slopes)
     matmul, _ = best_of(5, torch.matmul, torch.from_numpy(design.train), slopes.T)
     print(f"one gradient product: {floor:.3f} s ({matmul:.3f} s by torch.matmul)")
 

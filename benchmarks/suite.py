@@ -26,6 +26,7 @@ from scipy.io import loadmat, savemat
 from sklearn.linear_model import PoissonRegressor, RidgeCV
 
 from striate import FactorisedReadout, LassoReadout, RidgeReadout
+from striate.compute import product
 from striate.features.architectures import ARCHITECTURES, network_layers
 from striate.features.extract import build_extractor, run_model
 from striate.features.gabor_grid import gabor_layers
@@ -36,7 +37,7 @@ from striate.movies.fit import fit_glms
 from striate.movies.frames import open_movie
 from striate.readouts.design import Design
 from striate.readouts.fit import StoredLayer, as_fit, split_rows
-from striate.readouts.lasso import gradient_product, solve_lasso
+from striate.readouts.lasso import solve_lasso
 from striate.readouts.losses import POISSON_ELU, Targets
 from striate.recordings.own import load_own
 from striate.recordings.simulated import simulate
@@ -178,7 +179,7 @@ def solver(quick):
                 what,
                 lambda: solve_lasso(design, train, POISSON_ELU, penalty, judge),
                 "a gradient product",
-                lambda: gradient_product(features, slopes),
+                lambda: product(features, slopes),
             )
 
     untrained = Source(name="vgg16", variant="random", size=40, seed=0)

@@ -19,6 +19,19 @@ def torch_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def product(many: torch.Tensor, few: torch.Tensor) -> torch.Tensor:
+    """`many @ few.T`.
+
+    On a CPU it is a 1 x 1 convolution by oneDNN, which uses the widest vector instructions on any make of
+    processor, and rounds alike on any number of threads. torch's matrix product is three times slower on AMD.
+    """
+    if many.is_cuda or not torch.backends.mkldnn.is_available():
+        return many @ few.T
+    # Called by name, because conv2d passes oneDNN over when it has one thread.
+    images, kernels = many.contiguous()[None, :, None].permute(0, 3, 1, 2), few.contiguous()[:, :, None, None]
+    return torch.mkldnn_convolution(images, kernels, None, (0, 0), (1, 1), (1, 1), 1)[0, :, :, 0].T
+
+
 @contextmanager
 def full_precision() -> Iterator[None]:
     """Keep CUDA convolutions in float32: by default they round their inputs to 10 bits."""

@@ -10,6 +10,7 @@ from numba import njit
 
 from striate.compute import worker_pool
 from striate.errors import StriateError
+from striate.readouts.kernels import aligned_rows
 
 # A floor relative to the layer's mean variance quiets rarely active units, whatever the layer's scale.
 VARIANCE_FLOOR = 0.1
@@ -22,17 +23,22 @@ _FLOAT16 = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
 class Design:
     """The distinct, varying features of a layer. Rows are features, so that picking some is cheap."""
 
-    train: np.ndarray  # (feature, training stimulus), standardised, float32
+    padded: np.ndarray  # (feature, training stimulus), standardised, float32; zeros fill each row's last cache line
+    n_train: int
     held_out: np.ndarray  # (feature, held-out stimulus), as given: float16 stays small
     columns: np.ndarray  # each feature's column in the layer
     mean: np.ndarray
     scale: np.ndarray
     n_columns: int
 
+    @property
+    def train(self) -> np.ndarray:
+        return self.padded[:, : self.n_train]
+
     @classmethod
     def from_blocks(cls, blocks: Iterable[np.ndarray], n_columns: int, train: np.ndarray, held_out: np.ndarray) -> Self:
         """Read (stimulus, column) blocks, left to right. `train` and `held_out` are row numbers."""
-        centred = np.empty((n_columns, len(train)), np.float32)
+        centred = aligned_rows.py_func(n_columns, len(train))  # NumPy, unlike numba, asks for huge pages
         moments = np.empty((3, n_columns))
         probe = np.random.default_rng(0).standard_normal(len(train))
         rest = np.empty(0)
@@ -64,7 +70,7 @@ class Design:
         scale = np.sqrt(variance[columns] + VARIANCE_FLOOR * variance.mean())
         _compact(centred, rest.view(np.uint8), columns, scale)
         kept = slice(len(columns))
-        return cls(centred[kept], rest[kept], columns, mean[columns], scale, n_columns)
+        return cls(centred[kept], len(train), rest[kept], columns, mean[columns], scale, n_columns)
 
     @classmethod
     def from_array(cls, features: np.ndarray, train: np.ndarray, held_out: np.ndarray) -> Self:
@@ -130,6 +136,7 @@ def _centre(tile: np.ndarray, probe: np.ndarray, out: np.ndarray, moments: np.nd
         for j in range(width):
             for i in range(start, min(start + 32, n)):
                 out[j, i] = tile[i, j] - mean[j]
+    out[:, n:] = 0
 
 
 @njit(cache=True, nogil=True)
@@ -144,6 +151,8 @@ def _transpose(tile: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
 def _compact(centred: np.ndarray, held_out: np.ndarray, columns: np.ndarray, scale: np.ndarray) -> None:
     """Scale the kept features and close the gaps, in place: a second copy may not fit in memory."""
     for to, source in enumerate(columns):
-        centred[to] = centred[source] * np.float32(1 / scale[to])
+        factor = np.float32(1 / scale[to])
+        for i in range(centred.shape[1]):
+            centred[to, i] = centred[source, i] * factor
         if to != source:
             held_out[to] = held_out[source]

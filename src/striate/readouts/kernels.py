@@ -7,6 +7,15 @@ _MAX_SWEEPS = 1500
 _SWEEPS_BETWEEN_JUMPS = 20
 
 
+@njit(cache=True, nogil=True)
+def aligned_rows(count: int, length: int) -> np.ndarray:
+    """Empty float32 rows, lengthened so that each starts on a 64-byte line: a vector that straddles two is slow."""
+    width = -(-length // 16) * 16
+    memory = np.empty(count * width + 16, np.float32)
+    start = (64 - np.int64(memory.ctypes.data) % 64) // 4
+    return memory[start : start + count * width].reshape(count, width)
+
+
 def centred_gram(
     design: np.ndarray, features: np.ndarray, curvature: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
@@ -22,9 +31,9 @@ def centred_gram(
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _weighted_rows(design: np.ndarray, features: np.ndarray, centre: np.ndarray, factor: np.ndarray) -> np.ndarray:
-    rows = np.empty((len(features), design.shape[1]), np.float32)
+    rows = np.empty((len(features), len(factor)), np.float32)
     for j, feature in enumerate(features):
-        for i in range(design.shape[1]):
+        for i in range(len(factor)):
             rows[j, i] = (design[feature, i] - centre[j]) * factor[i]
     return rows
 
@@ -124,7 +133,9 @@ def descend(
     """
     total = curvature.astype(np.float64).sum()
     intercept_change = -slope.astype(np.float64).sum() / total
-    slope = slope + np.float32(intercept_change) * curvature
+    scratch, n = aligned_rows(2, len(slope)), len(slope)
+    scratch[0, :n], scratch[1, :n] = slope + np.float32(intercept_change) * curvature, curvature
+    slope, curvature = scratch[0, :n], scratch[1, :n]
     weights, centre, diagonal = start.copy(), np.zeros(len(start), np.float32), np.zeros(len(start))
     np.random.seed(most_sweeps)  # noqa: NPY002 (this is numba's generator, one for each thread)
     for sweep in range(1, most_sweeps + 1):

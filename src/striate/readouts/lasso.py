@@ -8,12 +8,13 @@ on standardised features, until no feature breaks the optimality conditions by 2
 """
 
 from copy import copy
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 import torch
 
-from striate.compute import worker_pool
+from striate.compute import product, worker_pool
 from striate.progress import progress
 from striate.readouts.design import Design
 from striate.readouts.losses import POISSON_ELU, Targets, evaluate
@@ -23,11 +24,14 @@ from striate.readouts.solution import NeuronFit, Solution
 # Below the promised 2%, to leave room for float32 rounding in the gradient.
 TOLERANCE = 0.015
 MAX_ROUNDS = 50
-MIN_CANDIDATES = 100
+MIN_CANDIDATES = 200
 _GRADIENT_ELEMENTS = 2**25
 
 PATH_START, PATH_RATIO, PATH_STEPS = 0.2, 0.7, 20
 PATH_MIN_WEIGHTS, PATH_MIN_GAIN = 10, 0.01
+# A step of the path is only compared with its neighbours, so it is solved less closely: to the first of these on
+# its working set, and to the second outside it. The step that is chosen is then solved to TOLERANCE.
+PATH_ACCURACY, PATH_TOLERANCE = 0.03, 0.2
 
 
 def solve_lasso(
@@ -50,29 +54,16 @@ def solve_lasso(
     else:
         neurons = [_Neuron(design, train, n, loss, p) for n, p in enumerate(np.broadcast_to(penalty, count))]
 
-    features = torch.from_numpy(design.train).to(device)
+    features = torch.from_numpy(design.padded).to(device)
     with worker_pool() as pool, progress("neurons fitted", total=count) as counter:
         while pending := [neuron for neuron in neurons if not neuron.finished]:
             counter.update(count - len(pending) - counter.n)
-            slopes = np.stack([neuron.at.slope for neuron in pending])
+            slopes = np.zeros((len(pending), features.shape[1]), np.float32)
+            np.stack([neuron.state.at.slope for neuron in pending], out=slopes[:, : design.n_train])
             wanted = max(len(neuron.fit.features) + neuron.room for neuron in pending)
             sizes, candidates = _steepest(features, torch.from_numpy(slopes).to(device), wanted)
             list(pool.map(_Neuron.advance, pending, candidates, sizes))
-        return Solution.collect([neuron.fit for neuron in neurons], design, loss)
-
-
-def gradient_product(features: torch.Tensor, slopes: torch.Tensor) -> torch.Tensor:
-    """(feature, stimulus) times (neuron, stimulus), as (feature, neuron).
-
-    On a CPU it is a 1 x 1 convolution by oneDNN, which uses the widest vector instructions on any make of
-    processor, and rounds alike on any number of threads. torch's matrix product is three times slower on AMD.
-    """
-    if features.is_cuda or not torch.backends.mkldnn.is_available():
-        return features @ slopes.T
-    # Called by name, because conv2d passes oneDNN over when it has one thread.
-    images, kernels = features.contiguous()[None, :, None].permute(0, 3, 1, 2), slopes.contiguous()[:, :, None, None]
-    product = torch.mkldnn_convolution(images, kernels, None, (0, 0), (1, 1), (1, 1), 1)
-    return product[0, :, :, 0].T
+    return Solution.collect([neuron.fit for neuron in neurons], design, loss)
 
 
 def _steepest(features: torch.Tensor, slopes: torch.Tensor, wanted: int) -> tuple[np.ndarray, np.ndarray]:
@@ -80,7 +71,7 @@ def _steepest(features: torch.Tensor, slopes: torch.Tensor, wanted: int) -> tupl
     sizes, indices = [], []
     step = max(wanted, _GRADIENT_ELEMENTS // len(slopes))
     for start in range(0, len(features), step):
-        gradient = gradient_product(features[start : start + step], slopes).abs_().T.contiguous()
+        gradient = product(features[start : start + step], slopes).abs_().T.contiguous()
         top = gradient.topk(min(wanted, gradient.shape[1]), sorted=False)
         sizes.append(top.values)
         indices.append(top.indices + start)
@@ -88,19 +79,31 @@ def _steepest(features: torch.Tensor, slopes: torch.Tensor, wanted: int) -> tupl
     return top.values.cpu().numpy(), torch.cat(indices, 1).gather(1, top.indices).cpu().numpy()
 
 
+@dataclass
+class _State:
+    """What is known about a fit: its objective, and how far it is from optimal."""
+
+    at: Objective
+    violation: float = 0.0  # among the features last solved for
+    # The steepest features that have no weight, and the sizes of their gradients.
+    candidates: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    sizes: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+
 class _Neuron:
     """One neuron on its way to the optimum at one penalty."""
+
+    searching = False  # for its penalty
 
     def __init__(self, design: Design, train: Targets, index: int, loss: int, penalty: float) -> None:
         self.design, self.loss = design, loss
         response, share = train.response[index], train.share[index]
         self.fit = NeuronFit.constant(response, share, loss)
-        self.finished = self.fit.status != "ok" or len(design.train) == 0
+        self.finished = self.fit.status != "ok" or len(design.padded) == 0
         self.rounds = 0
-        self.violation = 0.0  # among the features last solved for
         if self.fit.status == "ok":
             self.fit.penalty = float(penalty)
-            self.at = Objective(response, share, loss, np.full(len(response), self.fit.intercept))
+            self.state = _State(Objective(response, share, loss, np.full(len(response), self.fit.intercept)))
 
     @property
     def room(self) -> int:
@@ -110,36 +113,40 @@ class _Neuron:
     def advance(self, candidates: np.ndarray, sizes: np.ndarray) -> None:
         """Given the steepest features at the current fit, finish or solve on a new working set."""
         outside = ~np.isin(candidates, self.fit.features, kind="table")
-        candidates, sizes = candidates[outside][: self.room], sizes[outside][: self.room]
-        while True:
+        self.state.candidates, self.state.sizes = candidates[outside][: self.room], sizes[outside][: self.room]
+        while not self.finished:
             penalty = self.fit.penalty
-            violation = max(self.violation, sizes.max(initial=0) - penalty)
-            converged = violation <= TOLERANCE * penalty
-            if not converged and self.rounds < MAX_ROUNDS:
-                break
-            self.fit.status = "ok" if converged else "not_converged"
-            self.finished = not self.lower_penalty()
-            if self.finished:
-                return
+            violation = max(self.state.violation, self.state.sizes.max(initial=0) - penalty)
+            if not violation <= (PATH_TOLERANCE if self.searching else TOLERANCE) * penalty:
+                if self.rounds < MAX_ROUNDS:
+                    return self._solve(violation)
+                self.fit.status = "not_converged"
+            self.penalty_solved()
 
+    def penalty_solved(self) -> None:
+        self.finished = True
+
+    def _solve(self, violation: float) -> None:
+        fit, state = self.fit, self.state
         self.rounds += 1
-        candidates = candidates[sizes > 0.85 * penalty]
-        features = np.concatenate([self.fit.features, candidates])
-        start = np.concatenate([self.fit.weights, np.zeros(len(candidates))])
+        candidates = state.candidates[state.sizes > 0.85 * fit.penalty]
+        features = np.concatenate([fit.features, candidates])
+        start = np.concatenate([fit.weights, np.zeros(len(candidates))])
         # Early working sets are soon replaced, so solving them closely would be wasted.
-        tolerance = max(0.6 * TOLERANCE * penalty, 0.1 * violation)
-        weights, self.fit.intercept, self.at, self.violation = solve_working_set(
-            self.design.train, features, start, self.fit.intercept, self.at, penalty, violation, tolerance
+        accuracy = max(0.6 * TOLERANCE * fit.penalty, 0.15 * violation)
+        if self.searching:
+            accuracy = PATH_ACCURACY * fit.penalty
+        weights, fit.intercept, at, left = solve_working_set(
+            self.design.padded, features, start, fit.intercept, state.at, fit.penalty, violation, accuracy
         )
-        self.fit.features, self.fit.weights = features[weights != 0], weights[weights != 0]
-
-    def lower_penalty(self) -> bool:
-        """Move on to a further penalty, if there is one."""
-        return False
+        fit.features, fit.weights = features[weights != 0], weights[weights != 0]
+        self.state = _State(at, left)
 
 
 class _PathNeuron(_Neuron):
     """One neuron on a path of falling penalties, which keeps the fit that is best on validation."""
+
+    searching = True
 
     def __init__(self, design: Design, train: Targets, index: int, loss: int, validation: Targets) -> None:
         (mean,), (sd,) = train.of([index]).moments()
@@ -151,25 +158,25 @@ class _PathNeuron(_Neuron):
             self.fit, self.finished = NeuronFit.constant(*self.validation, loss), True
         self.null_loss = self.validation_loss()
         self.gains: list[float] = []
-        self.best = self.fit
 
     def validation_loss(self) -> float:
         drive = self.fit.drive(self.design, len(self.validation[0]))
         return evaluate(drive, *self.validation, self.loss)[0]
 
-    def lower_penalty(self) -> bool:
+    def penalty_solved(self) -> None:
+        if not self.searching:
+            return super().penalty_solved()
         gain = self.null_loss - self.validation_loss()
         best_gain = max(self.gains, default=-np.inf)
+        if gain > best_gain or not self.gains:
+            self.best = copy(self.fit), copy(self.state)
         self.gains.append(gain)
-        if gain > best_gain:
-            self.best = copy(self.fit)
+        self.rounds = 0
         levelled = len(self.fit.features) > PATH_MIN_WEIGHTS and gain - best_gain < PATH_MIN_GAIN * max(gain, 0)
         if levelled or len(self.gains) == PATH_STEPS or self.fit.status != "ok":
-            self.best.status = self.fit.status
-            self.fit = self.best
-            return False
+            self.best[0].status = self.fit.status
+            (self.fit, self.state), self.searching = self.best, False
+            return
         if len(self.fit.features):
-            self.violation += (1 - PATH_RATIO) * self.fit.penalty
+            self.state.violation += (1 - PATH_RATIO) * self.fit.penalty
         self.fit.penalty *= PATH_RATIO
-        self.rounds = 0
-        return True

@@ -48,7 +48,7 @@ def solve_working_set(
     gradient, intercept_gradient = np.zeros(len(features)), 0.0
     outdated, fresh = True, False
     for _ in range(_MAX_STEPS):
-        accuracy = max(0.4 * tolerance, 0.03 * violation)
+        accuracy = max(0.7 * tolerance, 0.05 * violation)
         if sweeps_left > 0:
             change, intercept_change, sweeps = kernels.descend(
                 design, features, weights, at.slope, at.curvature, penalty, accuracy, sweeps_left
@@ -62,7 +62,7 @@ def solve_working_set(
             intercept_change = -intercept_gradient / total_curvature - centre @ change
             outdated = False
 
-        drive_change = intercept_change + kernels.combine(design, features, change)
+        drive_change = intercept_change + kernels.combine(design, features, change)[: len(at.drive)]
         step, at = _line_search(at, drive_change, weights, change, penalty)
         weights, intercept = weights + step * change, intercept + step * intercept_change
         gradient, intercept_gradient = (kernels.project(design, features, at.slope), at.slope.sum(dtype=np.float64))

@@ -11,8 +11,8 @@ from typing import Literal
 import numpy as np
 import torch
 
+from striate.compute import product
 from striate.readouts.design import Design
-from striate.readouts.lasso import gradient_product as product
 from striate.readouts.losses import GAUSSIAN, Targets
 from striate.readouts.solution import NeuronFit, Solution
 
@@ -36,7 +36,7 @@ def solve_ridge(
     def tensor(values: np.ndarray) -> torch.Tensor:
         return torch.as_tensor(np.array(values, np.float32), device=device)
 
-    features = torch.from_numpy(design.train).to(device)
+    features = torch.from_numpy(design.train).to(device).contiguous()
     components, to_weights = _principal_components(features)
     means = tensor(np.nan_to_num([fit.intercept for fit in fits]))
     problem = _Problem(components, tensor(train.response) - means[:, None], tensor(train.share))

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from striate.compute import worker_pool
 from striate.readouts.design import Design
 from striate.readouts.losses import drive_for, rate
 
@@ -57,10 +58,12 @@ class Solution:
         )
         coef.sort_indices()
         shifts = [w @ design.mean[fit.features] for w, fit in zip(weights, fits, strict=True)]
+        with worker_pool() as pool:
+            drives = list(pool.map(lambda fit: fit.drive(design), fits))
         return cls(
             coef,
             np.array([fit.intercept for fit in fits]) - shifts,
             np.array([fit.penalty for fit in fits]),
             np.array(["empty" if fit.status == "ok" and not len(fit.weights) else fit.status for fit in fits]),
-            rate(np.stack([fit.drive(design) for fit in fits], axis=1), loss),
+            rate(np.stack(drives, axis=1), loss),
         )
