@@ -36,7 +36,7 @@ from striate.features.store import Activations, write_activations
 from striate.movies.fit import fit_glms
 from striate.movies.frames import open_movie
 from striate.readouts.design import Design
-from striate.readouts.fit import StoredLayer, as_fit, split_rows
+from striate.readouts.fit import StoredLayer
 from striate.readouts.lasso import solve_lasso
 from striate.readouts.losses import POISSON_ELU, Targets
 from striate.recordings.own import load_own

@@ -10,7 +10,7 @@ from striate.inference.comparisons import best_layers
 from striate.inference.scores import Key, Scores
 from striate.inference.significance import neuron_tests, paired_t
 from striate.pipeline.image_plan import PUBLISHED
-from striate.readouts.fit import as_fit, split_rows
+from striate.readouts.fit import SplitRecording
 from striate.recordings.simulated import simulate
 from striate.recordings.store import describe
 from striate.scoring.bootstrap import Estimate
@@ -50,7 +50,8 @@ def test_true_rates_score_one_with_uneven_repeats(simulated):
     trials[np.random.default_rng(0).random(trials.shape) < 0.3] = np.nan
     neurons = trials.shape[2]
     recording = describe(replace(simulated, trials=trials), None)
-    fit = as_fit(recording, simulated.true_rate[split_rows(recording.split.values)[2]], "poisson", "elu")
+    split = SplitRecording(recording)
+    fit = split.as_fit(simulated.true_rate[split.held_out], "poisson", "elu")
     fit = fit.assign(dict.fromkeys(("penalty", "n_weights", "status"), ("neuron", np.zeros(neurons))))
     scorer = Scorer(recording)
     table, population = scorer.scores(fit)

@@ -75,7 +75,7 @@ def _recording(recording: xr.Dataset, plan: ImagePlan, crop: tuple[int, int]) ->
 
     scorer = Scorer(recording)
     scorer.refuse_if_none_scored()
-    neurons = scorer.neurons()
+    neurons = scorer.neurons
     for flag, group in neurons[~neurons.scored].groupby("flag"):
         yield f"Note: left out of means, for {FLAGS[str(flag)]}: {listing(group.neuron)}"
     if neurons.r_ceiling.isna().all():

@@ -5,6 +5,7 @@ from pydantic import ValidationError
 
 from striate.errors import StriateError
 from striate.pipeline.catalogue import Entry
+from striate.study.load import in_words
 from striate.study.models import Model
 
 
@@ -13,7 +14,7 @@ def list_layers(name: str, size: int | None, every: bool) -> str:
     try:
         entry = Entry(Model.model_validate(own | {"sizes": size}), white=1)
     except ValidationError as error:
-        raise StriateError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+        raise StriateError(in_words(error)) from None
     side = entry.sizes[0]
     layers = entry.layers(entry.source("base", side), (side, side))
     table = pd.DataFrame(

@@ -12,28 +12,25 @@ from striate.cores.network import Network
 from striate.features.source import Layer
 from striate.progress import progress
 from striate.readouts.descent import PARTS, descend
-from striate.readouts.fit import as_fit, split_rows
+from striate.readouts.fit import SplitRecording
 from striate.readouts.losses import GAUSSIAN, Targets
 from striate.readouts.solution import NeuronFit
-from striate.recordings.trials import choose_family
 from striate.study.models import Readout
 
 PLACE_DECAY, CORE_DECAY = 0.1, 0.2
 
 
 def fit_core(
-    images: np.ndarray, layer: Layer, seed: int, device: torch.device, recording: xr.Dataset, readout: Readout
+    images: np.ndarray, layer: Layer, seed: int, device: torch.device, recording: SplitRecording, readout: Readout
 ) -> xr.Dataset:
     """`images` is (image, y, x, 1). Neurons with nothing to learn from are left out of the training."""
-    trials, (train, validation, held_out) = recording.trials.values, split_rows(recording.split.values)
-    family = choose_family(readout.family, trials)
-    learn, judge = (Targets.from_trials(trials[:, rows]) for rows in (train, validation))
+    family, learn, judge = recording.family(readout.family), recording.targets, recording.validation_targets
     constants = [NeuronFit.constant(*neuron, GAUSSIAN) for neuron in zip(learn.response, learn.share, strict=True)]
     status = np.array([fit.status for fit in constants])
     usable = np.flatnonzero(status == "ok")
 
     pixels = torch.from_numpy(images).permute(0, 3, 1, 2).to(device)
-    inputs, targets = (pixels[train], pixels[validation]), (learn.of(usable), judge.of(usable))
+    inputs, targets = (pixels[recording.train], pixels[recording.validation]), (learn.of(usable), judge.of(usable))
     with seeded_training(seed):
         members = progress("networks trained", range(int(layer.parameters["members"])))
         networks, epochs = zip(*(_train(layer, family, inputs, targets) for _ in members), strict=True)
@@ -41,9 +38,8 @@ def fit_core(
     space = np.zeros((len(status), *layer.shape[:2]), np.float32)
     for network in networks:
         space[usable] += network.readout.weights().norm(dim=2).view(-1, *layer.shape[:2]).cpu().numpy()
-    fit = as_fit(
-        recording,
-        np.zeros((len(held_out), len(status))),
+    fit = recording.as_fit(
+        np.zeros((len(recording.held_out), len(status))),
         family,
         "softplus",
         n_weights=(status == "ok") * PARTS * (layer.shape[0] * layer.shape[1] + layer.shape[2]) * len(networks),
@@ -54,7 +50,7 @@ def fit_core(
     for name in _stored(networks[0]):
         values = np.stack([network.state_dict()[name].cpu().numpy() for network in networks])
         fit[name] = ["member", *(f"{name}.axis{n}" for n in range(values.ndim - 1))], values
-    fit.prediction[:] = predict(fit, layer, images[held_out], device)
+    fit.prediction[:] = predict(fit, layer, images[recording.held_out], device)
     return fit
 
 

@@ -5,6 +5,7 @@ from math import pi
 
 import torch
 
+from striate.compute import product
 from striate.features.gabor_grid import FREQUENCIES, ORIENTATIONS, grid_shape
 from striate.features.source import Extractor, Layer
 
@@ -53,7 +54,7 @@ class _Scale:
 
     def respond(self, pixels: torch.Tensor) -> torch.Tensor:
         """(image, row, column, orientation, cell)."""
-        linear = (pixels @ self.filters.T).view(len(pixels), *self.best.shape[:3], 2)
+        linear = product(pixels, self.filters).reshape(len(pixels), *self.best.shape[:3], 2)
         energy = torch.hypot(linear[..., :1], linear[..., 1:])
         return torch.threshold_(torch.cat([linear, -linear, energy], -1) / self.best, _ROUNDING, 0)
 

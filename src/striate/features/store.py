@@ -17,7 +17,7 @@ import torch
 import xarray as xr
 import zarr
 
-from striate.compute import full_precision
+from striate.compute import full_precision, worker_pool
 from striate.errors import StriateError
 from striate.features.extract import run_model
 from striate.features.source import Extractor, Layer
@@ -26,18 +26,22 @@ from striate.storage import open_store, replacing, streamed_array, to_zarr
 
 _ROWS = 256
 _CHUNK_FEATURES = 2**13
-_PILOT_IMAGES = 64
+_PILOT_IMAGES, _MEDIAN_IMAGES = 64, 15
 
 
 def _chunk_file(store: Path, row: int, column: int, ndim: int) -> Path:
     return store / "deviation" / (f"{row}.{column}" + ".0" * (ndim - 2))
 
 
+def _write_chunk(path: Path, values: np.ndarray) -> None:
+    path.write_bytes(np.ascontiguousarray(values).data)
+
+
 class _LayerWriter:
     def __init__(self, path: Path, layer: Layer, n_images: int, pilot: torch.Tensor) -> None:
         self.path, self.layer = path, layer
         # The median is one of the unit's own values, so a ReLU's many zeros stay exact.
-        self.offset = pilot.median(0).values
+        self.offset = pilot[:_MEDIAN_IMAGES].median(0).values
         spread = (pilot - self.offset).abs().max().item() or self.offset.abs().max().item() or 1.0
         if not np.isfinite(spread):
             raise StriateError(f'Layer "{layer.name}" gives NaN or infinite activations.')
@@ -49,26 +53,23 @@ class _LayerWriter:
         dims, shape = ("stimulus", *layer.dims), (n_images, *layer.shape)
         streamed_array(path, "deviation", dims, shape, chunks, np.float16)
         self.piece = chunks[1]
-        padded = (
-            rows,
-            ceil(layer.shape[0] / self.piece) * self.piece,
-            *layer.shape[1:],
-        )  # zarr's edge chunks are whole
+        # zarr's edge chunks are whole.
+        padded = (rows, ceil(layer.shape[0] / self.piece) * self.piece, *layer.shape[1:])
         self.buffer = torch.zeros(padded, dtype=torch.float16, device=pilot.device)
 
     def add(self, rows: slice, values: torch.Tensor) -> None:
         self.buffer[rows, : self.layer.shape[0]] = torch.add(self.shift, values, alpha=1 / self.unit)
 
-    def flush(self, start: int, count: int) -> None:
+    def check(self, start: int, count: int) -> None:
         if not torch.stack(self.buffer[:count].aminmax()).isfinite().all():
             raise StriateError(
                 f'Layer "{self.layer.name}" is NaN, infinite or 60,000 times its usual size for one of the '
                 f"images {start} to {start + count - 1}."
             )
-        for number, chunk in enumerate(self.buffer.split(self.piece, 1)):
-            _chunk_file(self.path, start // _ROWS, number, chunk.ndim).write_bytes(
-                chunk.contiguous().cpu().numpy().data
-            )
+
+    def chunks(self, start: int) -> Iterator[tuple[Path, np.ndarray]]:
+        for number, chunk in enumerate(self.buffer.cpu().split(self.piece, 1)):
+            yield _chunk_file(self.path, start // _ROWS, number, chunk.ndim), chunk.numpy()
 
     def finish(self, attributes: Mapping[str, Any]) -> None:
         variables = {"offset": (self.layer.dims, self.offset.cpu().numpy()), "unit": self.unit}
@@ -94,13 +95,16 @@ def write_activations(
             )
             for layer, path, _ in targets
         }
+        pool = stack.enter_context(worker_pool())
         counter = stack.enter_context(progress("images extracted", total=len(images)))
         for start in range(0, len(images), _ROWS):
             chunk = images[start : start + _ROWS]
             for rows, name, values in run_model(extractor, chunk, device):
                 writers[name].add(rows, values)
             for writer in writers.values():
-                writer.flush(start, len(chunk))
+                writer.check(start, len(chunk))
+            files = [file for writer in writers.values() for file in writer.chunks(start)]
+            list(pool.map(_write_chunk, *zip(*files, strict=True)))
             counter.update(len(chunk))
         for layer, _, attributes in targets:
             writers[layer.name].finish(attributes)

@@ -13,6 +13,7 @@ from striate.pipeline.catalogue import Entry
 from striate.pipeline.survey import Survey
 from striate.stimuli.geometry import crop_shape, resized_shape
 from striate.storage import digest
+from striate.study.load import in_words
 from striate.study.models import WITHOUT_WEIGHTS, Model, Readout
 from striate.study.schema import Study
 from striate.training.recipes import Recipe, recipe_for
@@ -79,8 +80,7 @@ class Roster:
         try:
             return Readout(**shared.model_dump() | own.model_dump(exclude_unset=True))
         except ValidationError as error:
-            reason = error.errors()[0]["msg"].removeprefix("Value error, ")
-            raise StriateError(f"The readout of {model.name}, on top of the study's: {reason}.") from None
+            raise StriateError(f"The readout of {model.name}, on top of the study's: {in_words(error)}") from None
 
     def _plan_audit(self, model: str) -> bool:
         """Give a network's main runs their further analyses: at the sizes that have controls, or else at all."""

@@ -1,6 +1,8 @@
 """A job's own process: its log, its GPU, its receipt, and no traceback for a user's mistake."""
 
+import atexit
 import errno
+import gc
 import json
 import logging
 import os
@@ -80,6 +82,9 @@ def _end_with_workflow() -> None:
 
 
 def run(snakemake: Any) -> None:
+    # Collecting garbage while torch is imported, and again at exit, would cost every job a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     threading.Thread(target=_end_with_workflow, daemon=True).start()
     gpus = snakemake.resources.get("gpu") or 0
     context = Context(

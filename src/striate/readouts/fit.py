@@ -1,5 +1,6 @@
 """One layer's readouts for every neuron of a recording, as a dataset to store."""
 
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -19,50 +20,53 @@ from striate.recordings.trials import choose_family
 from striate.study.models import Readout
 
 
-def split_rows(split: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The training rows, the validation rows, and the held-out ones: validation, then test."""
-    train, validation, test = (np.flatnonzero(split == name) for name in SPLITS)
-    return train, validation, np.concatenate([validation, test])
+class SplitRecording:
+    """A recording as every fit uses it, prepared once for all the layers of a job."""
 
+    def __init__(self, recording: xr.Dataset) -> None:
+        self.neurons, self.trials = recording.neuron.values, recording.trials.values
+        self.attributes = recording.attrs
+        self.train, self.validation, test = (np.flatnonzero(recording.split.values == name) for name in SPLITS)
+        self.held_out = np.concatenate([self.validation, test])
+        self.targets = Targets.from_trials(self.trials[:, self.train])
+        self.validation_targets = Targets.from_trials(self.trials[:, self.validation])
+        self.family = cache(partial(choose_family, trials=self.trials))
 
-def as_fit(recording: xr.Dataset, prediction: np.ndarray, family: str, link: str, **by_neuron: Any) -> xr.Dataset:
-    """What every fit has, whatever made it."""
-    return xr.Dataset(
-        {"prediction": (("stimulus", "neuron"), prediction.astype(np.float32))}
-        | {name: ("neuron", values) for name, values in by_neuron.items()},
-        {"stimulus": split_rows(recording.split.values)[2], "neuron": recording.neuron.values},
-        {"family": family, "link": link},
-    )
+    def as_fit(self, prediction: np.ndarray, family: str, link: str, **by_neuron: Any) -> xr.Dataset:
+        """What every fit has, whatever made it. `prediction` is (held-out stimulus, neuron)."""
+        return xr.Dataset(
+            {"prediction": (("stimulus", "neuron"), prediction.astype(np.float32))}
+            | {name: ("neuron", values) for name, values in by_neuron.items()},
+            {"stimulus": self.held_out, "neuron": self.neurons},
+            {"family": family, "link": link},
+        )
 
 
 class StoredLayer:
     """Activations, standardised once for all the recordings and readouts that share a split."""
 
-    def __init__(self, activations: Activations, split: np.ndarray, device: torch.device) -> None:
+    def __init__(self, activations: Activations, split: SplitRecording, device: torch.device) -> None:
         self.activations, self.device = activations, device
-        self.train, self.validation, held_out = split_rows(split)
-        self.design = Design.from_blocks(activations.column_blocks(), len(activations.offset), self.train, held_out)
+        blocks = activations.column_blocks()
+        self.design = Design.from_blocks(blocks, len(activations.offset), split.train, split.held_out)
 
-    def _solve(self, trials: np.ndarray, readout: Readout, loss: int) -> Solution:
-        design, device = self.design, self.device
-        train, judge = (Targets.from_trials(trials[:, rows]) for rows in (self.train, self.validation))
+    def _solve(self, recording: SplitRecording, readout: Readout, loss: int) -> Solution:
+        design, device, train, judge = self.design, self.device, recording.targets, recording.validation_targets
         if readout.kind == "ridge":
             return solve_ridge(design, train, readout.penalty, judge, device)
         if readout.kind == "factorised":
             return solve_factorised(design, self.activations.shape, train, judge, loss, device)
         if readout.solver == "adam":
-            return solve_adam(design, trials[:, self.train], judge, loss, float(readout.penalty), device)
+            return solve_adam(design, recording.trials[:, recording.train], judge, loss, float(readout.penalty), device)
         return solve_lasso(design, train, loss, readout.penalty, judge, device)
 
-    def fit(self, recording: xr.Dataset, readout: Readout) -> xr.Dataset:
+    def fit(self, recording: SplitRecording, readout: Readout) -> xr.Dataset:
         """Weights that apply to the raw activations, and predictions for validation and test stimuli."""
-        trials = recording.trials.values
-        family = "gaussian" if readout.kind == "ridge" else choose_family(readout.family, trials)
-        solution = self._solve(trials, readout, loss_code(family, readout.link))
+        family = "gaussian" if readout.kind == "ridge" else recording.family(readout.family)
+        solution = self._solve(recording, readout, loss_code(family, readout.link))
         coef = solution.coef / self.activations.unit
         scale = self.design.scale[np.searchsorted(self.design.columns, coef.indices)]
-        return as_fit(
-            recording,
+        return recording.as_fit(
             solution.prediction,
             family,
             readout.link if family == "poisson" else "identity",

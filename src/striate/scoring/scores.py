@@ -41,7 +41,7 @@ class Scorer:
 
     def refuse_if_none_scored(self) -> None:
         if not self.scored.any():
-            reasons = ", or ".join(FLAGS[flag] for flag in self.neurons().flag.unique())
+            reasons = ", or ".join(FLAGS[flag] for flag in self.neurons.flag.unique())
             raise StriateError(f"No neuron can be scored, for {reasons}.")
 
     @cached_property
@@ -63,6 +63,7 @@ class Scorer:
         """For population scores. With one neuron, only the images vary."""
         return min(self.images.df, self.population.df or self.images.df)
 
+    @cached_property
     def neurons(self) -> pd.DataFrame:
         labels = {name: v.values for name, v in self.recording.coords.items() if v.dims == ("neuron",)}
         fitted = varies(self.train.mean)

@@ -64,7 +64,7 @@ def load_study(files: Sequence[Path], overrides: Mapping[str, Any] | None = None
     try:
         return (MovieStudy if is_movie else Study).model_validate(settings, context={"folder": folder})
     except ValidationError as error:
-        raise StriateError(f"{where}: " + "\n".join(_one_for_each_key(error.errors()))) from None
+        raise StriateError(f"{where}: {in_words(error)}") from None
 
 
 def _overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -86,14 +86,14 @@ def _without_other_source(paper: dict[str, Any], settings: Mapping[str, Any]) ->
     return paper
 
 
-def _one_for_each_key(errors: Sequence[ErrorDetails]) -> list[str]:
-    """A key that may take several forms fails once for each; the most specific failure is the useful one."""
+def in_words(failure: ValidationError) -> str:
+    """A line for each key. One that may take several forms fails once for each, and the most specific is kept."""
     chosen: dict[tuple, ErrorDetails] = {}
-    for error in errors:
+    for error in failure.errors():
         place = tuple(takewhile(lambda step: not _is_form(step), error["loc"]))
         if place not in chosen or (isinstance(error["input"], dict) and error["type"] != "literal_error"):
             chosen[place] = error
-    return [_explain(error) for error in chosen.values()]
+    return "\n".join(map(_explain, chosen.values()))
 
 
 def _is_form(step: str | int) -> bool:

@@ -19,7 +19,9 @@ from striate.study.models import Readout
 if TYPE_CHECKING:
     import xarray as xr
 
-Fitter = Callable[["xr.Dataset", Readout], "xr.Dataset"]
+    from striate.readouts.fit import SplitRecording
+
+Fitter = Callable[["SplitRecording", Readout], "xr.Dataset"]
 # How each analysis departs from a run's own: the recording it fits, and changes to the readout.
 _ANALYSES: dict[str, tuple[str, dict[str, Any]]] = {
     "": ("recording", {}),
@@ -54,6 +56,13 @@ class LayerWork:
     def image_names(self) -> list[str] | None:
         recording = self.job.recording()
         return recording.stimulus_name.values.tolist() if "stimulus_name" in recording.coords else None
+
+    @cached_property
+    def recordings(self) -> dict[Path, "SplitRecording"]:
+        """All of them have the same split."""
+        from striate.readouts.fit import SplitRecording
+
+        return {path: SplitRecording(open_store(path)) for path in {each.recording for each in self.analyses}}
 
     @cached_property
     def origin(self) -> dict:
@@ -126,7 +135,7 @@ class LayerWork:
         from striate.readouts.fit import StoredLayer
 
         activations = Activations(self.activations_path(layer))
-        return StoredLayer(activations, self.job.recording().split.values, torch_device(self.job.device)).fit
+        return StoredLayer(activations, self.recordings[self.analyses[0].recording], torch_device(self.job.device)).fit
 
     def fit(self, keep_activations: bool = False) -> None:
         self.extract(keep_activations)
@@ -142,14 +151,14 @@ class LayerWork:
         first = started = time.perf_counter()
         fitter = self.fitter(layer)
         for analysis in analyses:
-            recording = open_store(analysis.recording)
+            recording = self.recordings[analysis.recording]
             fit = fitter(recording, analysis.readout)
             attributes = self.origin | {
                 "key": self.fit_key(layer, analysis),
                 "layer": layer.model_dump(),
                 "readout": analysis.readout.model_dump(),
-                "responses_sha256": recording.responses_sha256,
-                "simulated": recording.attrs.get("simulated", False),
+                "responses_sha256": recording.attributes["responses_sha256"],
+                "simulated": recording.attributes.get("simulated", False),
                 "device": self.job.device,
                 "seconds": time.perf_counter() - started,
                 "versions": versions(),

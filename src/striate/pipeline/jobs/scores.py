@@ -23,7 +23,7 @@ class Measured(NamedTuple):
 
 
 def describe_neurons(job: Context) -> None:
-    job.write_table(Scorer(job.recording()).neurons(), "neurons")
+    job.write_table(Scorer(job.recording()).neurons, "neurons")
 
 
 def measure(job: Context, scorer: Scorer, runs: Sequence[Run], folder: str = "") -> Measured:
@@ -37,7 +37,7 @@ def measure(job: Context, scorer: Scorer, runs: Sequence[Run], folder: str = "")
             tables.append(pd.DataFrame({**name, "layer": layer.name, **scores, **about, **layer.parameters}))
             by_seed[Key(run.model, source.variant, source.size, layer.name)].append(population)
     table = pd.concat(tables, ignore_index=True)
-    layers = Scores([table], scorer.neurons()).layers
+    layers = Scores([table], scorer.neurons).layers
     about_layers = layers[[*Key._fields, "r_validation", "best", "n_neurons", "n_not_converged"]]
     rows = about_layers.merge(pd.Series(list(population), name="score"), how="cross")
     rows = rows.assign(df=scorer.df, over_sessions=scorer.population.over_sessions)
@@ -48,14 +48,11 @@ def measure(job: Context, scorer: Scorer, runs: Sequence[Run], folder: str = "")
 def _side_analyses(
     job: Context, main: Scorer, runs: Sequence[Run], best: set[Key]
 ) -> Iterator[tuple[str, str, Measured]]:
-    def scorer(recording: object) -> Scorer:
-        return Scorer(recording, main.settings)  # type: ignore[arg-type]
-
     if tuned := [run for run in runs if "tuned" in run.audit]:
         yield "tuned", "", measure(job, main, tuned, "tuned")
     if controlled := [run for run in runs if "known_depth" in run.audit]:
         for kind, neurons in open_store(job.results / "known_depth.zarr").load().groupby("kind"):
-            yield "known_depth", str(kind), measure(job, scorer(neurons), controlled, "known_depth")
+            yield "known_depth", str(kind), measure(job, Scorer(neurons, main.settings), controlled, "known_depth")
     at_best = [
         run.model_copy(update={"layers": [layer for layer in run.layers if key.layer == layer.name]})
         for run in runs
@@ -63,7 +60,7 @@ def _side_analyses(
         if run.holds(key)
     ]
     for label, group, part in subgroups(main.recording):
-        yield label, group, measure(job, scorer(part), at_best)
+        yield label, group, measure(job, Scorer(part, main.settings), at_best)
 
 
 def score_model(job: Context) -> None:
