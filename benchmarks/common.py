@@ -1,38 +1,37 @@
 """What the benchmarks share."""
 
-import time
+import contextlib
+from pathlib import Path
 
 import numpy as np
 import torch
 
 from striate.features.architectures import PUBLISHED_WEIGHTS, network_layers
 from striate.features.extract import build_extractor, run_model
+from striate.features.gabor_grid import gabor_layers
 from striate.features.source import Source
+from striate.features.store import write_activations
 from striate.pipeline.jobs import Context
 from striate.pipeline.jobs.download import fetch
 from striate.pipeline.runs import DOWNLOADS
 from striate.recordings.simulated import simulate
 from striate.stimuli.preprocess import preprocess
 from striate.study.dataset import Framing
+from striate.study.models import GaborGrid
 
 CPU = torch.device("cpu")
-
-
-def best_of(repeats, function, *arguments):
-    """The shortest time, and the result."""
-    seconds = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        result = function(*arguments)
-        seconds.append(time.perf_counter() - started)
-    return min(seconds), result
+SEED = 11  # not one that any constant was tried on
+TRAIN, VALIDATION = slice(4640), slice(4640, 5800)  # of the paper's 7,250 images
+_WORKING_DIRECTORY = Path.cwd()
 
 
 def trained_vgg16():
     wanted = PUBLISHED_WEIGHTS["vgg16"]
-    if not (DOWNLOADS / wanted.file).exists():
-        fetch(Context({"download": wanted.model_dump()}))
-    return Source(name="vgg16", variant="pretrained", size=40, weights=DOWNLOADS / wanted.file)
+    weights = _WORKING_DIRECTORY / DOWNLOADS / wanted.file
+    if not weights.exists():
+        with contextlib.chdir(_WORKING_DIRECTORY):
+            fetch(Context({"download": wanted.model_dump()}))
+    return Source(name="vgg16", variant="pretrained", size=40, weights=weights)
 
 
 def features_of(source, layer, images):
@@ -41,9 +40,21 @@ def features_of(source, layer, images):
         return np.concatenate([values.flatten(1).numpy().copy() for _, _, values in run_model(extractor, images, CPU)])
 
 
-def paper_sized_layer(name):
-    # Not the seed that the solver's constants were tried on.
-    recording = simulate(7250, 166, seed=11)
-    images = preprocess(recording.images, Framing(crop=80), 40, False).images.values
-    (layer,) = [layer for layer in network_layers("vgg16", (40, 40)) if layer.name == name]
-    return features_of(trained_vgg16(), layer, images), recording.trials
+def store(source, layers, images):
+    targets = [(layer, Path("activations", layer.name), {}) for layer in layers]
+    write_activations(build_extractor(source, layers, images.shape[1:3], CPU), images, targets, CPU)
+
+
+def simulated(n_images=7250, n_neurons=166, size=40):
+    """A recording, and its images as models see them."""
+    recording = simulate(n_images, n_neurons, SEED)
+    return recording, preprocess(recording.images, Framing(crop=80), size, False).images.values
+
+
+def vgg16_layer(name, size=40):
+    return next(layer for layer in network_layers("vgg16", (size, size)) if layer.name == name)
+
+
+def gabor_pyramid():
+    """Its source and its layer."""
+    return Source(name="gabor", variant="base", size=40), gabor_layers("base", GaborGrid(), (40, 40))[0]

@@ -15,7 +15,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import best_of, paper_sized_layer
+from common import TRAIN, VALIDATION, features_of, simulated, trained_vgg16, vgg16_layer
+from timing import best_of
 
 from striate.compute import product
 from striate.readouts.adam import solve_adam
@@ -38,7 +39,7 @@ def violations(design, train, coef, intercept, penalty):
 def against_adelie(python, design, train, judge, test, n_validation):
     held_out = design.standardised(slice(None), slice(n_validation, None))
     for penalty in (PENALTY, "auto"):
-        seconds, ours = best_of(3 if penalty != "auto" else 1, solve_lasso, design, train, POISSON_EXP, penalty, judge)
+        seconds, ours = best_of(3, solve_lasso, design, train, POISSON_EXP, penalty, judge)
         coef = ours.coef[:, design.columns].toarray() * design.scale
         intercept = ours.intercept + ours.coef[:, design.columns] @ design.mean
         rows = [("striate", seconds, coef, intercept)]
@@ -67,9 +68,10 @@ def main():
     parser.add_argument("--adam", action="store_true")
     arguments = parser.parse_args()
 
-    features, trials = paper_sized_layer(arguments.layer)
+    recording, images = simulated()
+    features, trials = features_of(trained_vgg16(), vgg16_layer(arguments.layer), images), recording.trials
     rows = np.arange(len(features))
-    train, judge = Targets.from_trials(trials[:, :4640]), Targets.from_trials(trials[:, 4640:5800])
+    train, judge = Targets.from_trials(trials[:, TRAIN]), Targets.from_trials(trials[:, VALIDATION])
     test = Responses(trials[:, 5800:])
     seconds, design = best_of(3, Design.from_array, features, rows[:4640], rows[4640:])
     print(f"{arguments.layer}: {design.train.shape[::-1]}, standardised in {seconds:.2f} s")
@@ -93,7 +95,7 @@ def main():
         against_adelie(arguments.adelie, design, train, judge, test, 1160)
     if arguments.adam:
         started = time.perf_counter()
-        solution = solve_adam(design, trials[:, :4640], judge, POISSON_ELU, PENALTY, torch.device("cpu"))
+        solution = solve_adam(design, trials[:, TRAIN], judge, POISSON_ELU, PENALTY, torch.device("cpu"))
         adam, adam_r = time.perf_counter() - started, test.r(solution.prediction[1160:])
         print(f"Adam: {adam:.0f} s, r {adam_r.mean():.4f}, status {set(solution.status.tolist())}")
         for penalty, (seconds, r) in results.items():
