@@ -159,7 +159,7 @@ def receptive_fields(network: nn.Module, channels: int, calls: Collection[Call])
 
     def see(call: Call, output: torch.Tensor) -> None:
         if call in calls and output.ndim == 4:
-            spoilt = output.isnan().any(2).any(1)
+            spoilt = output.amax((1, 2)).isnan()
             stride = round(width / spoilt.shape[1])
             if spoilt.any() and not spoilt[:, [0, -1]].any() and stride and offsets % stride == 0:
                 fields[call] = int(spoilt.sum()) * stride // offsets

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import special
-from statsmodels.stats.multitest import multipletests
 
 from striate.scoring.bootstrap import ALPHA, Estimate
 
@@ -50,16 +49,14 @@ def judge(differences: Sequence[Estimate], margin: float) -> pd.DataFrame:
 
     One that is shown to lie within the margin is equivalent, even if it is also shown not to be zero.
     """
+    from statsmodels.stats.multitest import multipletests  # slow to import, and most figures need no test
+
     table = pd.DataFrame(
         [(*each.interval(), each.p, each.p_equivalent(margin)) for each in differences],
         columns=["difference_low", "difference_high", "p_bootstrap", "p_equivalent"],
         dtype=float,
     )
-    table.insert(
-        3,
-        "p_holm",
-        multipletests(table.p_bootstrap.fillna(1), is_sorted=False, method="holm")[1] if differences else [],
-    )
+    table.insert(3, "p_holm", multipletests(table.p_bootstrap.fillna(1), method="holm")[1] if differences else [])
     sides = ["higher" if each.value > 0 else "lower" for each in differences]
     return table.assign(
         outcome=np.where(
