@@ -37,7 +37,7 @@ def violations(design, train, coef, intercept, penalty):
 
 
 def against_adelie(python, design, train, judge, test, n_validation):
-    held_out = design.standardised(slice(None), slice(n_validation, None))
+    held_out = design.standardised(slice(n_validation, None))
     for penalty in (PENALTY, "auto"):
         seconds, ours = best_of(3, solve_lasso, design, train, POISSON_EXP, penalty, judge)
         coef = ours.coef[:, design.columns].toarray() * design.scale
@@ -76,7 +76,7 @@ def main():
     seconds, design = best_of(3, Design.from_array, features, rows[:4640], rows[4640:])
     print(f"{arguments.layer}: {design.train.shape[::-1]}, standardised in {seconds:.2f} s")
     slopes = torch.randn(trials.shape[2], 4640)
-    floor, _ = best_of(5, product, torch.from_numpy(design.train), slopes)
+    floor, _ = best_of(5, product, torch.from_numpy(design.padded), slopes)
     matmul, _ = best_of(5, torch.matmul, torch.from_numpy(design.train), slopes.T)
     print(f"one gradient product: {floor:.3f} s ({matmul:.3f} s by torch.matmul)")
 

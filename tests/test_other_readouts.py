@@ -59,11 +59,25 @@ def test_other_readouts_and_the_ladder_share_the_tables_and_predict_new_images(l
     assert scores.model.unique().tolist() == ["pixels", "pixels_ridge", "pixels_factorised", "ladder"]
     assert table("layers").r.min() > 0.5
     assert set(scores.query("neuron == 3").status) == {"silent"}
-    assert "figure-stages" in Path("results/s/report.html").read_text()
+    page = Path("results/s/report.html").read_text()
+    assert "figure-stages" in page
+    assert "the mean over 2 independently trained networks" in page
     for name in scores.model.unique():
         model = striate.open_study("results/s").load(name)
         stored = model.fit.prediction
         np.testing.assert_allclose(model.predict(lab[0])[stored.stimulus.values], stored, atol=0.02)
+
+
+@pytest.mark.parametrize("level", [0.1, -0.7])
+def test_a_constant_neuron_is_silent_however_its_trial_means_round(level, lab):
+    trials = np.concatenate([np.tile(lab[1], (2, 1, 1)), np.full((4, 150, 1), level)], -1)
+    trials[3, ::2] = np.nan
+    assert np.ptp(np.nanmean(trials[..., 3], 0)) > 0
+    np.save("counts.npy", trials)
+    scores = run_study(models=[{"name": "pixels", "sizes": [7], "readout": kind} for kind in ("lasso", "ridge")])
+    assert set(scores.query("neuron == 3").status) == {"silent"}
+    assert table("neurons").flag.tolist() == ["ok", "ok", "ok", "silent"]
+    assert set(table("layers").n_neurons) == {3}
 
 
 @pytest.mark.parametrize("stages", [1, 2, 3, 4])

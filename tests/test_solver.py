@@ -141,6 +141,19 @@ def test_validation_stimuli_choose_the_penalty_but_are_not_trained_on():
     assert worst_violation(X[~held_out], Y[:, ~held_out], model).max() < 0.02
 
 
+@pytest.mark.parametrize("n", [203, 640])
+def test_a_loose_path_chooses_as_a_closely_solved_one_does(n, monkeypatch):
+    X, Y, rates = population(n=n + 300, neurons=20)
+    fit = lambda: LassoReadout().fit(X[:n], Y[:, :n])  # noqa: E731
+    loose = fit()
+    monkeypatch.setattr(lasso, "PATH_TOLERANCE", lasso.TOLERANCE)
+    monkeypatch.setattr(lasso, "PATH_ACCURACY", 0.005)
+    close = fit()
+    assert worst_violation(X[:n], Y[:, :n], loose).max() < 0.02
+    assert np.isclose(loose.penalty_, close.penalty_).mean() >= 0.85
+    assert abs(np.mean(r_of(loose, X[n:], rates[n:]) - r_of(close, X[n:], rates[n:]))) < 0.002
+
+
 def test_a_fit_that_does_not_converge_says_so(monkeypatch):
     monkeypatch.setattr(lasso, "MAX_ROUNDS", 1)
     with pytest.warns(ConvergenceWarning):
@@ -167,6 +180,8 @@ def test_it_works_inside_scikit_learn():
         ({"family": "gamma"}, np.eye(12), np.ones(12), "family must be"),
         ({}, np.eye(12), np.ones(11), "12 stimuli but Y has 11"),
         ({}, np.eye(12), np.full(12, np.inf), "infinite"),
+        ({}, np.eye(12), np.arange(12) * 1e20, "change the units"),
+        ({}, np.eye(12), np.arange(12) * 1e-25, "change the units"),
         ({}, np.full((12, 2), np.nan), np.ones(12), "NaN"),
     ],
 )

@@ -29,6 +29,7 @@ from striate.study.load import load_study
         ({"models": ["alexnet_modified"]}, "nothing to fit"),
         ({"readout": {"penalty": -1}}, 'positive number or "auto"'),
         ({"readout": {"solver": "adam"}}, "needs a number"),
+        ({"readout": {"kind": "ridge", "link": "exp"}}, '"link" applies only to the Poisson family'),
         ({"study": "../elsewhere"}, "folder name"),
     ],
 )
@@ -94,3 +95,11 @@ def test_the_papers_study_holds_every_fit(workdir):
 @pytest.mark.parametrize("path", sorted((ROOT / "resources/studies").glob("*.yaml")), ids=lambda path: path.stem)
 def test_bundled_studies_are_valid(path, workdir):
     assert load_study([path]).study == path.stem
+
+
+def test_the_ladder_is_not_retrained_for_another_readout(lab):
+    def rung(**readout):
+        plan = plan_study(models=[{"name": "ladder", "stages": 1}], readout=readout)
+        return next(job.receipt for job in plan.jobs.values() if job.rule == "train_core")
+
+    assert rung(penalty=0.03) == rung(penalty=0.05) == rung(kind="ridge") != rung(family="gaussian")

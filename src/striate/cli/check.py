@@ -59,7 +59,7 @@ def _recording(recording: xr.Dataset, plan: ImagePlan, crop: tuple[int, int]) ->
     yield f"Recording: {recording.title}"
     yield f"Images: {trials.shape[1]:,} {kind}, {shape[0]} x {shape[1]} px, cropped to {crop[0]} x {crop[1]}"
     yield f"Neurons: {recording.sizes['neuron']:,} ({listing(recording.neuron.values)})"
-    family = choose_family(plan.study.readout.family, trials)
+    family = choose_family(plan.study.readout.wanted_family, trials)
     shown = np.isfinite(trials).sum(0).max(1)
     yield (
         f"Responses: {np.nanmin(trials):.4g} to {np.nanmax(trials):.4g}, {shown.min()} to {shown.max()} trials an "

@@ -25,7 +25,7 @@ def fit_core(
 ) -> xr.Dataset:
     """`images` is (image, y, x, 1). Neurons with nothing to learn from are left out of the training."""
     family, learn, judge = recording.family(readout.family), recording.targets, recording.validation_targets
-    constants = [NeuronFit.constant(*neuron, GAUSSIAN) for neuron in zip(learn.response, learn.share, strict=True)]
+    constants = NeuronFit.constants(learn, GAUSSIAN)
     status = np.array([fit.status for fit in constants])
     usable = np.flatnonzero(status == "ok")
 

@@ -34,13 +34,9 @@ def _compare(scores: Scores, pairs: Sequence[tuple[Key, Key]], margin: float) ->
 def layers_against_best(scores: Scores, margin: float) -> pd.DataFrame:
     """Each run is a family."""
     return pd.concat(
-        _compare(scores, [(key, best) for key in _keys_of_run(scores, best) if key != best], margin)
+        _compare(scores, [(key, best) for key in scores.keys_of_run(best) if key != best], margin)
         for best in _best_keys(scores)
     )
-
-
-def _keys_of_run(scores: Scores, key: Key) -> list[Key]:
-    return [key._replace(layer=layer) for layer in scores.run_of(key).layer]
 
 
 def models_in_pairs(scores: Scores, margin: float) -> pd.DataFrame:
@@ -51,9 +47,9 @@ def against_controls(scores: Scores, margin: float) -> pd.DataFrame | None:
     """Layer by layer: trained minus untrained, and one ReLU minus untrained."""
     tables = []
     for best in _best_keys(scores):
-        untrained = _keys_of_run(scores, best._replace(variant="random"))
+        untrained = scores.keys_of_run(best._replace(variant="random"))
         if best.variant in ("pretrained", "single_relu") and untrained:
-            pairs = [(key, key._replace(variant="random")) for key in _keys_of_run(scores, best)]
+            pairs = [(key, key._replace(variant="random")) for key in scores.keys_of_run(best)]
             tables.append(_compare(scores, [pair for pair in pairs if pair[1] in untrained], margin))
     return pd.concat(tables) if tables else None
 

@@ -68,7 +68,7 @@ def _lead(scores: Scores, best: Key, second: Key, margin: float) -> Finding:
 
 def shallowest_as_good(scores: Scores, best: Key, margin: float) -> tuple[Key, bool]:
     """The first layer that is within the margin of the best, and whether all before it are shown to be worse."""
-    keys = [best._replace(layer=layer) for layer in scores.run_of(best).layer]
+    keys = scores.keys_of_run(best)
     gaps = [scores.estimate(key) - scores.estimate(best) for key in keys[: keys.index(best) + 1]]
     place = next((n for n, gap in enumerate(gaps) if gap.p_above(-margin) < ALPHA), len(gaps) - 1)
     return keys[place], bool((judge(gaps[:place], margin).outcome == "lower").all())

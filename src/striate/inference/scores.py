@@ -15,7 +15,7 @@ CONTROLS = ("random", "single_relu")
 RUN = ["model", "variant", "size"]
 LAYER = [*RUN, "layer"]
 _CORRELATIONS = ["r", "r_validation", "r_single_trial"]
-_ABOUT = ["n_features", "receptive_field", "k", "c", "alpha", "stages"]
+_ABOUT = ["n_features", "receptive_field", "k", "c", "alpha", "stages", "members"]
 
 
 class Key(NamedTuple):
@@ -134,6 +134,9 @@ class Scores:
     def run_of(self, key: Key) -> pd.DataFrame:
         """The rows of `layers` for every layer of this one's run."""
         return self.matching(Selection(model=key.model, variant=key.variant, size=key.size))
+
+    def keys_of_run(self, key: Key) -> list[Key]:
+        return [key._replace(layer=layer) for layer in self.run_of(key).layer]
 
     def row(self, key: Key) -> pd.Series:
         return self.layers.iloc[self.by_neuron().index.get_indexer([key])[0]]

@@ -137,7 +137,7 @@ class ImagePlan(Plan):
         study = self.study
         lassos = {run.model: None for run in self.runs if run.readout.kind == "lasso" and run.source.name != "ladder"}
         checks = [self._plan_family_check(model) for model in lassos if study.compare_families]
-        claims = study.claims or study.dataset.name == "cadena2019"
+        claims = study.dataset.name == "cadena2019" if study.claims is None else study.claims
         settings = {
             "models": list(self.scores),
             "networks": self.roster.networks,

@@ -34,7 +34,7 @@ class Run(BaseModel):
         return f"{self.source.variant}{seed}" + (f"-{self.source.size}px" if self.source.size else "")
 
     def holds(self, key: tuple[str, str, int, str]) -> bool:
-        """Whether this is a run of that (model, variant, size, layer)."""
+        """Whether the key's model, variant and size are this run's."""
         return (self.model, self.source.variant, self.source.size) == key[:3]
 
     def fit_path(self, results: Path, layer: str, analysis: str = "") -> Path:
@@ -62,7 +62,7 @@ class Roster:
         crop = crop_shape(self.data.image_shape, self.study.dataset.framing)
         for model in self.study.models:
             entry = Entry(model, self.data.white, self.data.n_images)
-            if not model.label and (kind := self._readout(model).kind) != self.study.readout.kind:
+            if model.readout and not model.label and (kind := self._readout(model).kind) != self.study.readout.kind:
                 entry.label += f"_{kind}"
             for size in entry.sizes:
                 for source in self._sources(entry, size):
@@ -75,6 +75,8 @@ class Roster:
     def _readout(self, model: Model) -> Readout:
         """A model's own settings go on top of the study's, unless they are for another kind of readout."""
         own, shared = model.readout, self.study.readout
+        if model.name == "ladder":  # it has its own readout, and must not be retrained for a change of penalty
+            return Readout(family=shared.family)
         if own is None or ("kind" in own.model_fields_set and own.kind != shared.kind):
             return own or shared
         try:

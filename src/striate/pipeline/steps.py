@@ -12,8 +12,8 @@ class Step(NamedTuple):
         return (*self.uses, f"pipeline/jobs/{self.work.partition('.')[0]}.py")
 
 
-_SOLVER = ("readouts", "compute.py")
-_FIT = (*_SOLVER, "features", "recordings/trials.py", "recordings/arrays.py", "pipeline/jobs/fits.py")
+_SOLVER = ("readouts", "compute.py", "recordings/trials.py")
+_FIT = (*_SOLVER, "features", "recordings/arrays.py", "pipeline/jobs/fits.py")
 _TABLES = ("inference", "scoring", "tables.py")
 _PAGE = (*_TABLES, "report")
 

@@ -11,19 +11,13 @@ import torch
 from torch import nn
 
 from striate.progress import progress
+from striate.readouts.descent import pointwise_loss
 from striate.readouts.design import Design
-from striate.readouts.losses import GAUSSIAN, POISSON_EXP, Targets
+from striate.readouts.losses import Targets
 from striate.readouts.solution import NeuronFit, Solution
 
 BATCH, LEARNING_RATE, EPSILON = 256, 1e-4, 1e-4
 CHECK_EVERY, PATIENCE, STAGE_STEPS, STAGES = 100, 10, 10_000, 3
-
-
-def pointwise_loss(drive: torch.Tensor, response: torch.Tensor, loss: int) -> torch.Tensor:
-    if loss == GAUSSIAN:
-        return 0.5 * (drive - response) ** 2
-    log_rate = drive if loss == POISSON_EXP else drive.clamp(max=1) - 1 + drive.clamp(min=1).log()
-    return log_rate.exp() - response * log_rate
 
 
 def mean_loss(drive: torch.Tensor, response: torch.Tensor, share: torch.Tensor, loss: int) -> torch.Tensor:
@@ -36,7 +30,7 @@ def solve_adam(
 ) -> Solution:
     """`trials` is (repeat, training stimulus, neuron); `validation` describes the first held-out stimuli."""
     train = Targets.from_trials(trials)
-    fits = [NeuronFit.constant(*neuron, loss) for neuron in zip(train.response, train.share, strict=True)]
+    fits = NeuronFit.constants(train, loss)
     n_features = len(design.train)
     if n_features == 0:
         return Solution.collect(fits, design, loss)
@@ -46,7 +40,7 @@ def solve_adam(
 
     # Our features are already standardised, so the recipe's epsilon cannot favour one layer over another.
     features = tensor(design.train.T)
-    held_out = tensor(design.standardised(slice(None), slice(validation.response.shape[1])).T)
+    held_out = tensor(design.standardised(slice(validation.response.shape[1])).T)
     held_out_targets = tensor(validation.response.T), tensor(validation.share.T)
     repeat, stimulus = np.nonzero(np.isfinite(trials).any(2))
     responses, rows = tensor(trials[repeat, stimulus]), torch.as_tensor(stimulus, device=device)

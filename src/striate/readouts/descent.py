@@ -9,12 +9,19 @@ from torch import nn
 
 from striate.errors import StriateError
 from striate.progress import progress
-from striate.readouts.losses import Targets
+from striate.readouts.losses import GAUSSIAN, POISSON_EXP, Targets
 
 PARTS = 3  # with one, a neuron could not sum features that lie at different places
 BATCH, LEARNING_RATE = 64, 0.02
 # Small recordings get more epochs, and an average over the last steps is what is judged and kept.
 FEWEST_STEPS_PER_EPOCH, AVERAGED_SHARE = 30, 0.04
+
+
+def pointwise_loss(drive: torch.Tensor, response: torch.Tensor, loss: int) -> torch.Tensor:
+    if loss == GAUSSIAN:
+        return 0.5 * (drive - response) ** 2
+    log_rate = drive if loss == POISSON_EXP else drive.clamp(max=1) - 1 + drive.clamp(min=1).log()
+    return log_rate.exp() - response * log_rate
 
 
 class SpaceByChannel(nn.Module):

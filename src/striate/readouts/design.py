@@ -77,12 +77,12 @@ class Design:
         """`features` is (stimulus, column), of a floating type."""
         return cls.from_blocks([features], features.shape[1], train, held_out)
 
-    def standardised(self, features: np.ndarray | slice, stimuli: slice = slice(None)) -> np.ndarray:
-        """Some features of some held-out stimuli, as (feature, stimulus) on the training scale."""
-        return (self.held_out[features, stimuli] - self.mean[features, None]) / self.scale[features, None]
+    def standardised(self, stimuli: slice) -> np.ndarray:
+        """Some held-out stimuli, as (feature, stimulus) on the training scale."""
+        return (self.held_out[:, stimuli] - self.mean[:, None]) / self.scale[:, None]
 
     def project(self, features: np.ndarray, weights: np.ndarray, stimuli: int | None = None) -> np.ndarray:
-        """`weights @ standardised(features)` for the first so many held-out stimuli, without the copy."""
+        """`weights @ standardised(...)[features]` for the first so many held-out stimuli, without the copy."""
         narrow = self.held_out.dtype == np.float16
         values = self.held_out.view(np.uint16) if narrow else self.held_out
         out = np.zeros(values.shape[1] if stimuli is None else stimuli)

@@ -5,8 +5,7 @@ import torch
 
 from striate.compute import seeded_training
 from striate.errors import StriateError
-from striate.readouts.adam import pointwise_loss
-from striate.readouts.descent import SpaceByChannel, descend
+from striate.readouts.descent import SpaceByChannel, descend, pointwise_loss
 from striate.readouts.design import Design
 from striate.readouts.losses import GAUSSIAN, POISSON_ELU, Targets
 from striate.readouts.solution import NeuronFit, Solution
@@ -33,7 +32,7 @@ def solve_factorised(
     """`shape` is the layer's (y, x, channel); `validation` describes the first held-out stimuli."""
     if len(shape) != 3:
         raise StriateError("The factorised readout needs a layer with rows, columns and channels.")
-    fits = [NeuronFit.constant(*neuron, loss) for neuron in zip(train.response, train.share, strict=True)]
+    fits = NeuronFit.constants(train, loss)
     usable = [n for n, fit in enumerate(fits) if fit.status == "ok"]
     if not (usable and len(design.train)):
         return Solution.collect(fits, design, loss)
@@ -52,7 +51,7 @@ def solve_factorised(
         for v in ([fits[n].intercept for n in usable], GAIN * unit)
     )
     weight = torch.as_tensor(np.float32(1 / sd**2), device=device) if loss == GAUSSIAN else 1
-    inputs = maps(design.train), maps(design.standardised(slice(None), slice(validation.share.shape[1])))
+    inputs = maps(design.train), maps(design.standardised(slice(validation.share.shape[1])))
     with seeded_training(0):
         model = _Scaled(shape[0] * shape[1], shape[2], start, steps).to(device)
         descend(

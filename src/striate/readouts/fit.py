@@ -62,7 +62,7 @@ class StoredLayer:
 
     def fit(self, recording: SplitRecording, readout: Readout) -> xr.Dataset:
         """Weights that apply to the raw activations, and predictions for validation and test stimuli."""
-        family = "gaussian" if readout.kind == "ridge" else recording.family(readout.family)
+        family = recording.family(readout.wanted_family)
         solution = self._solve(recording, readout, loss_code(family, readout.link))
         coef = solution.coef / self.activations.unit
         scale = self.design.scale[np.searchsorted(self.design.columns, coef.indices)]

@@ -116,7 +116,7 @@ class _Neuron:
         self.state.candidates, self.state.sizes = candidates[outside][: self.room], sizes[outside][: self.room]
         while not self.finished:
             penalty = self.fit.penalty
-            violation = max(self.state.violation, self.state.sizes.max(initial=0) - penalty)
+            violation = (self.state.sizes - np.float64(penalty)).max(initial=self.state.violation)
             if not violation <= (PATH_TOLERANCE if self.searching else TOLERANCE) * penalty:
                 if self.rounds < MAX_ROUNDS:
                     return self._solve(violation)
@@ -132,10 +132,10 @@ class _Neuron:
         candidates = state.candidates[state.sizes > 0.85 * fit.penalty]
         features = np.concatenate([fit.features, candidates])
         start = np.concatenate([fit.weights, np.zeros(len(candidates))])
-        # Early working sets are soon replaced, so solving them closely would be wasted.
-        accuracy = max(0.6 * TOLERANCE * fit.penalty, 0.15 * violation)
         if self.searching:
             accuracy = PATH_ACCURACY * fit.penalty
+        else:  # early working sets are soon replaced, so solving them closely would be wasted
+            accuracy = max(0.6 * TOLERANCE * fit.penalty, 0.15 * violation)
         weights, fit.intercept, at, left = solve_working_set(
             self.design.padded, features, start, fit.intercept, state.at, fit.penalty, violation, accuracy
         )
@@ -147,6 +147,8 @@ class _PathNeuron(_Neuron):
     """One neuron on a path of falling penalties, which keeps the fit that is best on validation."""
 
     searching = True
+    best_fit: NeuronFit
+    best_state: _State
 
     def __init__(self, design: Design, train: Targets, index: int, loss: int, validation: Targets) -> None:
         (mean,), (sd,) = train.of([index]).moments()
@@ -169,14 +171,14 @@ class _PathNeuron(_Neuron):
         gain = self.null_loss - self.validation_loss()
         best_gain = max(self.gains, default=-np.inf)
         if gain > best_gain or not self.gains:
-            self.best = copy(self.fit), copy(self.state)
+            self.best_fit, self.best_state = copy(self.fit), copy(self.state)
         self.gains.append(gain)
         self.rounds = 0
         levelled = len(self.fit.features) > PATH_MIN_WEIGHTS and gain - best_gain < PATH_MIN_GAIN * max(gain, 0)
         if levelled or len(self.gains) == PATH_STEPS or self.fit.status != "ok":
-            self.best[0].status = self.fit.status
-            (self.fit, self.state), self.searching = self.best, False
+            self.best_fit.status = self.fit.status  # a path that broke off may have missed its best step
+            self.fit, self.state, self.searching = self.best_fit, self.best_state, False
             return
-        if len(self.fit.features):
+        if len(self.fit.features):  # their gradients balanced the old penalty, so they exceed the new one
             self.state.violation += (1 - PATH_RATIO) * self.fit.penalty
         self.fit.penalty *= PATH_RATIO

@@ -29,7 +29,7 @@ def solve_ridge(
     device: torch.device | None = None,
 ) -> Solution:
     """`validation`, needed for `auto`, describes the first of the design's held-out stimuli."""
-    fits = [NeuronFit.constant(*neuron, GAUSSIAN) for neuron in zip(train.response, train.share, strict=True)]
+    fits = NeuronFit.constants(train, GAUSSIAN)
     if not len(design.train):
         return Solution.collect(fits, design, GAUSSIAN)
 
@@ -42,7 +42,7 @@ def solve_ridge(
     problem = _Problem(components, tensor(train.response) - means[:, None], tensor(train.share))
     if isinstance(penalty, str):
         assert validation is not None
-        held_out = tensor(design.standardised(slice(None), slice(validation.response.shape[1])))
+        held_out = tensor(design.standardised(slice(validation.response.shape[1])))
         projected = to_weights.T @ (product(features.T, held_out.T) if _is_wide(features) else held_out)
         chosen = _choose(problem, projected, tensor(validation.response) - means[:, None], tensor(validation.share))
     else:

@@ -8,7 +8,8 @@ from scipy import sparse
 
 from striate.compute import worker_pool
 from striate.readouts.design import Design
-from striate.readouts.losses import drive_for, rate
+from striate.readouts.losses import Targets, drive_for, rate
+from striate.recordings.trials import differs
 
 
 @dataclass
@@ -27,8 +28,12 @@ class NeuronFit:
         observed = response[share > 0]
         if len(observed) == 0:
             return cls(np.empty(0, np.int64), np.empty(0), np.nan, np.nan, "unmeasured")
-        status = "ok" if np.ptp(observed) > 0 else "silent"
+        status = "ok" if differs(observed) else "silent"
         return cls(np.empty(0, np.int64), np.empty(0), drive_for(response @ share, loss), np.nan, status)
+
+    @classmethod
+    def constants(cls, targets: Targets, loss: int) -> list[Self]:
+        return [cls.constant(*neuron, loss) for neuron in zip(targets.response, targets.share, strict=True)]
 
     def drive(self, design: Design, stimuli: int | None = None) -> np.ndarray:
         """w.x + b on the first so many held-out stimuli, or on all."""

@@ -10,6 +10,7 @@ from striate.recordings.names import Names
 from striate.recordings.recording import Recording
 from striate.recordings.sheets import TABLE_SUFFIXES
 from striate.recordings.spikes import count_spikes, read_spikes
+from striate.recordings.trials import differs
 from striate.study.dataset import Dataset
 
 
@@ -39,7 +40,7 @@ def load_own(dataset: Dataset) -> Recording:
         neurons, by_neuron = labelled(spikes.neurons, spikes.by_neuron)
         found = count_spikes(spikes, dataset.onsets or file, dataset.window, images, by_neuron.get("session"))
 
-    if not (np.fmax.reduce(found.trials, (0, 1)) > np.fmin.reduce(found.trials, (0, 1))).any():
+    if not differs(found.trials.reshape(-1, found.trials.shape[2])).any():
         raise StriateError(f"No neuron in {file.path} has a response that varies.")
     if images.names is not None:
         by_stimulus = {"stimulus_name": images.names} | by_stimulus

@@ -5,6 +5,13 @@ import numpy as np
 from striate.errors import StriateError
 
 FEWEST_REPEATED = 10  # images shown twice or more; with fewer, the noise is too poorly known to correct for
+_SMALLEST, _LARGEST = 1e-18, 1e12  # beyond these, the squares that fitting takes leave float32's range
+
+
+def differs(values: np.ndarray) -> np.ndarray:
+    """Whether each column varies by more than rounding: the means of three 0.1s and of four are not equal."""
+    high, low = np.fmax.reduce(values, 0), np.fmin.reduce(values, 0)
+    return high - low > 1e-12 * np.abs(high)
 
 
 def as_trials(responses: np.ndarray, source: str) -> np.ndarray:
@@ -20,6 +27,12 @@ def as_trials(responses: np.ndarray, source: str) -> np.ndarray:
     if np.isinf(trials).any():
         _, stimulus, neuron = np.argwhere(np.isinf(trials))[0]
         raise StriateError(f"{source} is infinite at image {stimulus}, neuron {neuron}. Use NaN for a missing trial.")
+    sizes = np.fmax.reduce(np.abs(trials), (0, 1))
+    if len(extreme := np.flatnonzero((sizes > _LARGEST) | ((sizes > 0) & (sizes < _SMALLEST)))):
+        raise StriateError(
+            f"{source}: the largest response of neuron {extreme[0]} has size {sizes[extreme[0]]:g}. It must be zero "
+            f"or between {_SMALLEST:g} and {_LARGEST:g}: change the units, or use NaN for a missing trial."
+        )
     return trials
 
 

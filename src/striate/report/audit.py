@@ -1,5 +1,6 @@
 """The audit of one network, the depth ladder, and scores by subject and image type."""
 
+from itertools import cycle
 from textwrap import fill
 from typing import Any
 
@@ -103,11 +104,11 @@ def _gains(ax: Axes, audit: Audit, first: str) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def plot_ladder(scores: Scores, spec: Figure, omitted: Omitted, margin: float) -> Drawing:
+def plot_ladder(scores: Scores, spec: Figure, margin: float) -> Drawing:
     figure, (levels, gaps) = style.panels([16, 16], 2.5)
     bests = list(filter(None, map(scores.best, spec.models)))
     numbers = []
-    for colour, best in zip(COLOURS, bests, strict=False):
+    for colour, best in zip(cycle(COLOURS), bests):
         rows = scores.run_of(best).reset_index(drop=True)
         differences = [scores.estimate(key_of(row)) - scores.estimate(best) for _, row in rows.iterrows()]
         rows = rows.assign(difference=[each.value for each in differences]).join(judge(differences, margin))

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from striate.recordings.trials import FEWEST_REPEATED
+from striate.recordings.trials import FEWEST_REPEATED, differs
 
 FEWEST_STIMULI = 4
 # Sums (stimulus, neuron) over stimuli. A bootstrap's gives a row for each resample, and so do the scores.
@@ -25,7 +25,7 @@ def _mean(values: np.ndarray) -> np.ndarray:
 def varies(values: np.ndarray) -> np.ndarray:
     """Whether a correlation with each column is defined."""
     enough = np.isfinite(values).sum(0) >= FEWEST_STIMULI
-    return enough & (np.fmax.reduce(values, 0) > np.fmin.reduce(values, 0))
+    return enough & differs(values)
 
 
 def correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from striate.errors import StriateError
+from striate.recordings.split import SPLITS
 from striate.recordings.trials import FEWEST_REPEATED
 from striate.scoring.bootstrap import Estimate, ImageResamples, NeuronResamples
 from striate.scoring.metrics import Responses, ratio, varies
@@ -30,7 +31,7 @@ WHY_NO_FEVE = (
 class Scorer:
     def __init__(self, recording: xr.Dataset, settings: Statistics | None = None) -> None:
         self.recording, self.settings = recording, settings or Statistics()
-        self.rows = {name: np.flatnonzero(recording.split == name) for name in ("train", "validation", "test")}
+        self.rows = {name: np.flatnonzero(recording.split == name) for name in SPLITS}
         trials = recording.trials.values
         self.train, self.validation, self.test = (Responses(trials[:, rows]) for rows in self.rows.values())
 

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from striate.study.base import Name, OneOrMore, Positive, Section, StudyPath, beside_study_file, safe_name
+from striate.study.base import AnyNumber, Name, OneOrMore, Positive, Section, StudyPath, beside_study_file, safe_name
 from striate.study.dataset import DataFile
 
 WITHOUT_WEIGHTS = ("pixels", "gabor", "ladder")  # to download or load
@@ -41,6 +41,10 @@ class Readout(Section):
     def shorthand(cls) -> str:
         return "kind"
 
+    @property
+    def wanted_family(self) -> str:
+        return "gaussian" if self.kind == "ridge" else self.family
+
     @field_validator("penalty", mode="wrap")
     @classmethod
     def _one_message(cls, value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
@@ -57,6 +61,8 @@ class Readout(Section):
             self.refuse({"penalty"}, "does not apply to the factorised readout, which stops early instead")
         if self.kind == "ridge" and self.family == "poisson":
             raise ValueError("ridge minimises the squared error, so its family cannot be poisson")
+        if self.kind == "ridge":
+            self.refuse({"link"}, "applies only to the Poisson family")
         if self.solver == "adam" and self.penalty == "auto":
             raise ValueError('"solver: adam" needs a number for "penalty" (the authors used 0.03)')
         return self
@@ -104,9 +110,7 @@ class Model(Section):
     layers: OneOrMore[str] | None = None
     sizes: OneOrMore[Annotated[PositiveInt, Field(le=1024)]] | None = None
     weights: Annotated[Literal["pretrained", "random"] | StudyPath, Field(union_mode="left_to_right")] = "pretrained"
-    controls: Annotated[
-        list[Literal["random", "single_relu"]], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)
-    ] = []
+    controls: AnyNumber[Literal["random", "single_relu"]] = []
     init: Literal["pytorch", "kaiming"] = "pytorch"
     variants: Annotated[OneOrMore[GaborVariant], BeforeValidator(lambda v: GABOR_VARIANTS if v == "all" else v)] = [
         "base"

@@ -97,6 +97,7 @@ class MovieModel(Section):
 
 class MovieStudy(BaseStudy):
     kind: Literal["movie"]
+    device: Literal["auto", "cpu"] = "auto"  # no movie model uses a GPU
     dataset: MovieDataset
     models: OneOrMore[MovieModel] = [MovieModel(name=name) for name in ("linear", "fourier_power", "rbf_svm")]
     window: Window = Window()

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from striate.study.base import Name, OneOrMore, Positive, Section
+from striate.study.base import AnyNumber, Name, OneOrMore, Positive, Section
 from striate.study.dataset import Dataset
 from striate.study.models import Imagenet, Model, Readout
 
@@ -24,7 +24,7 @@ class Selection(Section):
 
 class Figure(Section):
     plot: Literal["stimuli", "layers", "sizes", "controls", "best", "sweeps", "neurons", "audit", "subgroups", "stages"]
-    models: list[Selection] = []
+    models: AnyNumber[Selection] = []
     scatter: tuple[Selection, Selection] | None = None
 
     @model_validator(mode="after")
@@ -73,6 +73,6 @@ class Study(BaseStudy):
     imagenet: Imagenet | None = None
     keep_activations: bool = False
     compare_families: bool = False
-    claims: bool = False
+    claims: bool | None = None  # by default, only for the paper's recording
     figures: dict[Name, Figure] = {}
     architectures: dict[Name, OneOrMore[str]] = {}

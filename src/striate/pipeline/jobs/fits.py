@@ -77,7 +77,7 @@ class LayerWork:
         }
 
     def activations_key(self, layer: Layer) -> str:
-        return digest(self.origin, layer.model_dump(), fingerprint("features"))
+        return digest(self.origin, layer.model_dump(), fingerprint("features", "compute.py"))
 
     def fit_key(self, layer: Layer, analysis: Analysis) -> str:
         responses = store_attributes(analysis.recording)["responses_sha256"]

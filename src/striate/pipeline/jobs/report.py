@@ -43,7 +43,7 @@ def _draw(job: Context, spec: Figure) -> style.Drawing:
         scale = FieldScale.of(store_attributes(job.results / "recording.zarr"), framing)
         return audit.plot_audit(Audit(scores, spec.models[0].model, settings["margin"], scale))
     if spec.plot == "stages":
-        return audit.plot_ladder(scores, spec, settings["omitted"], settings["margin"])
+        return audit.plot_ladder(scores, spec, settings["margin"])
     return _PLOTS[spec.plot](scores, spec, settings["omitted"])
 
 
