@@ -1,9 +1,10 @@
-"""Run a study and report its time, its jobs' peak memory, and its peak disk.
+"""Run a study from nothing, on all processors, and report its time, its jobs' peak memory, and its peak disk.
 
 python benchmarks/measure_run.py resources/studies/rehearsal.yaml --cores 2
 """
 
 import contextlib
+import re
 import resource
 import subprocess
 import sys
@@ -24,6 +25,11 @@ def size_of(folder):
     return total
 
 
+def core_seconds(results, verb):
+    logs = "".join(path.read_text() for path in results.glob("logs/*/*.log"))
+    return sum(float(seconds) * int(cores) for seconds, cores in re.findall(rf"{verb} in (\S+) s on (\d+) core", logs))
+
+
 def main(study_file, *options):
     results = Path("results") / load_study([Path(study_file)]).study
     psutil.cpu_percent()
@@ -33,7 +39,11 @@ def main(study_file, *options):
             activations = max(activations, size_of(results / "activations"))
             blocks = max(blocks, len(list(results.glob("activations/*"))))
             time.sleep(2)
-    print(f"wall time: {(time.perf_counter() - started) / 60:.1f} min; processors busy: {psutil.cpu_percent():.0f}%")
+    seconds = time.perf_counter() - started
+    print(f"wall time: {seconds / 60:.1f} min; processors busy: {psutil.cpu_percent():.0f}%")
+    for verb in ("extracted", "fitted"):
+        share = core_seconds(results, verb) / seconds / psutil.cpu_count()
+        print(f"layers being {verb}: {share:.1%} of all processors' time")
     print(f"largest job: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9:.1f} GB of memory")
     print(f"activations at their peak: {activations / 1e9:.1f} GB; most blocks at once: {blocks}")
     print(f"results kept: {size_of(results) / 1e9:.2f} GB")

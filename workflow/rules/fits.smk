@@ -14,6 +14,7 @@ rule extract:
         f"{RESULTS}/logs/extract/{{job}}.log",
     benchmark:
         f"{RESULTS}/benchmarks/extract/{{job}}.tsv"
+    priority: block.priority
     threads: block.threads
     resources:
         **block.resources,
@@ -59,6 +60,7 @@ rule train_core:
         cores.log,
     benchmark:
         f"{RESULTS}/benchmarks/train_core/{{job}}.tsv"
+    priority: cores.priority
     threads: cores.threads
     resources:
         **cores.resources,

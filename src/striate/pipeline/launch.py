@@ -69,13 +69,14 @@ class Launch:
         """For a job outside the plan, which makes an input to it."""
         return lambda wildcards: canonical_json({"results": self.plan.results, "name": name, **settings})
 
+    def share_of_work(self, job: Job) -> float:
+        return min(1, _work(job) / max(self._pending_work, 1e-9))
+
     def threads(self, job: Job) -> int:
         """One thread each is the most efficient for many jobs; one that others cannot run beside gets more."""
         if self._cores is None:
             return _CLUSTER_THREADS
-        share = max(
-            2 * _work(job) / max(self._pending_work, 1e-9), job.needs.mem_mb / self._memory_mb, self._share_of_gpus
-        )
+        share = max(2 * self.share_of_work(job), job.needs.mem_mb / self._memory_mb, self._share_of_gpus)
         return min(self._cores, max(1, round(self._cores * share)))
 
     @property
@@ -137,3 +138,7 @@ class Directives:
 
     def threads(self, wildcards: Any) -> int:
         return self._launch.threads(self._job(wildcards))
+
+    def priority(self, wildcards: Any) -> float:
+        """The longest jobs start first, so that none is left to run alone at the end."""
+        return self._launch.share_of_work(self._job(wildcards))

@@ -127,7 +127,10 @@ class LayerWork:
             images, z_score = stimuli.images.values, (stimuli.attrs["mean"], stimuli.attrs["sd"])
             extractor = build_extractor(source, wanted, images.shape[1:3], device, z_score)
         write_activations(extractor, images, targets, device)
-        log.info("%d layers extracted in %.1f s", len(targets), time.perf_counter() - started)
+        log.info("%d layers extracted in %s", len(targets), self._took(time.perf_counter() - started))
+
+    def _took(self, seconds: float) -> str:
+        return f"{seconds:.1f} s on {self.job.threads} core" + "s" * (self.job.threads > 1)
 
     def fitter(self, layer: Layer) -> Fitter:
         from striate.compute import torch_device
@@ -142,16 +145,16 @@ class LayerWork:
         due = self.unfitted()
         for number, layer in enumerate((layer for layer in self.run.layers if layer.name in due), 1):
             seconds = self._fit(layer, due[layer.name])
-            log.info("%s fitted in %.1f s (%d of %d)", layer.name, seconds, number, len(due))
+            log.info("%s fitted in %s (%d of %d)", layer.name, self._took(seconds), number, len(due))
             if not keep_activations:
                 remove(self.activations_path(layer))
         self.job.made += [self.fit_path(layer, each) / ".zattrs" for layer in self.run.layers for each in self.analyses]
 
     def _fit(self, layer: Layer, analyses: Sequence[Analysis]) -> float:
+        recordings = [self.recordings[analysis.recording] for analysis in analyses]
         first = started = time.perf_counter()
         fitter = self.fitter(layer)
-        for analysis in analyses:
-            recording = self.recordings[analysis.recording]
+        for analysis, recording in zip(analyses, recordings, strict=True):
             fit = fitter(recording, analysis.readout)
             attributes = self.origin | {
                 "key": self.fit_key(layer, analysis),
