@@ -19,7 +19,7 @@ def timed(function, *arguments):
     held = [me.memory_info().rss]
 
     def watch():
-        while not done.wait(0.05):
+        while not done.wait(0.1):
             with contextlib.suppress(psutil.Error):
                 held.append(sum(each.memory_info().rss for each in (me, *me.children(True))))
 

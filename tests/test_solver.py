@@ -8,7 +8,8 @@ from sklearn.linear_model import Lasso
 from sklearn.model_selection import cross_val_score
 
 from striate import LassoReadout, StriateError
-from striate.readouts import lasso
+from striate.readouts import lasso, screening
+from striate.readouts.design import Design
 
 LOSSES = [("poisson", "elu"), ("poisson", "exp"), ("gaussian", "elu")]
 
@@ -49,6 +50,12 @@ def r_of(model, X, rates):
     return np.array([np.corrcoef(a, b)[0, 1] for a, b in zip(model.predict(X).T, rates.T, strict=False)])
 
 
+@pytest.fixture(params=[False, True], ids=["exact gradients", "rough gradients"])
+def either_screen(request, monkeypatch):
+    monkeypatch.setattr(screening, "has_fast_integers", lambda device: request.param and device.type == "cpu")
+
+
+@pytest.mark.usefixtures("either_screen")
 @pytest.mark.parametrize(("family", "link"), LOSSES)
 @pytest.mark.parametrize("penalty", [0.1, 0.005, "auto"])
 def test_optimality_conditions_hold(family, link, penalty):
@@ -58,7 +65,8 @@ def test_optimality_conditions_hold(family, link, penalty):
     assert worst_violation(X, Y, model).max() < 0.02
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.usefixtures("either_screen")
+@pytest.mark.parametrize("seed", [*range(25), 133, 268])
 def test_optimality_on_awkward_problems(seed):
     rng = np.random.default_rng(seed)
     n, p, rank = rng.integers(20, 300), rng.integers(1, 400), rng.integers(1, 30)
@@ -66,7 +74,29 @@ def test_optimality_on_awkward_problems(seed):
     X = np.maximum(X - rng.choice([-50, 0, 3]), 0) + 1000 * rng.integers(2)
     Y = rng.poisson(rng.choice([0.3, 3, 100]) * (0.2 + (X[:, :1] > np.median(X[:, 0]))), (2, n, 3)).astype(float)
     model = LassoReadout(rng.choice([0.003, 0.03]), *LOSSES[seed % 3]).fit(X, Y)
-    assert worst_violation(X, Y, model).max() < 0.02
+    # The features are rounded to float32, which large weights amplify, and so does a large rate under the exp link.
+    gain = np.abs(model.coef_.toarray() * scale_of(X)).sum(1) * (Y.mean((0, 1)) if model.link == "exp" else 1)
+    assert (worst_violation(X, Y, model) < 0.02 + 1e-8 * gain / model.penalty).all()
+
+
+def test_rough_gradients_are_close_even_for_a_neuron_that_rarely_fires(monkeypatch):
+    monkeypatch.setattr(screening, "has_fast_integers", lambda device: True)
+    X, _, rates = population(n=20_003, p=50, means=0.002)
+    slopes = list(np.float32(rates - (np.random.default_rng(0).random(rates.shape) < 0.002)).T / len(X))
+    design = Design.from_array(X, np.arange(len(X)), np.arange(0))
+    features, sizes = screening.Screen(design, None).steepest(slopes, 50, rough=True)
+    expected = np.take_along_axis(np.abs(slopes @ design.train.T), features, 1)
+    assert np.abs(sizes - expected).max() < 0.1 * expected.max()
+
+
+@pytest.mark.parametrize("penalty", [0.02, "auto"])
+def test_no_fit_is_declared_optimal_on_rough_gradients(penalty, monkeypatch):
+    monkeypatch.setattr(screening, "has_fast_integers", lambda device: True)
+    monkeypatch.setattr(screening.torch, "_int_mm", lambda a, b: torch.zeros(len(a), b.shape[1]))
+    X, Y, _ = population()
+    held_out = np.arange(len(X)) >= 450
+    model = LassoReadout(penalty, device="cpu").fit(X, Y, validation=held_out)
+    assert worst_violation(X[~held_out], Y[:, ~held_out], model).max() < 0.02
 
 
 def test_gaussian_agrees_with_scikit_learn():

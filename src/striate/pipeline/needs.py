@@ -55,8 +55,8 @@ def block_needs(study: Study, data: Survey, run: Run, layers: Sequence[Layer]) -
     widest, total = max(layer.n_features for layer in layers), sum(layer.n_features for layer in layers)
     split = study.dataset.split
     train = 1 - split.test_share - split.validation if split else 0.64
-    # Training rows are float32 and the others float16. Adam adds a transposed copy and its own state.
-    fitting = widest * data.n_images * (2 + 2 * train) + min(widest, 2**14) * data.n_images * 4
+    # Training rows are float32 and also 8-bit, and the others float16. Adam adds a transposed copy and its own state.
+    fitting = widest * data.n_images * (2 + 3 * train) + min(widest, 2**14) * data.n_images * 4
     dense = run.readout.solver == "adam" or run.readout.kind != "lasso"
     if dense:
         fitting += widest * (8 * data.n_images + 60 * data.n_neurons)

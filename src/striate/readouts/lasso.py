@@ -9,23 +9,26 @@ on standardised features, until no feature breaks the optimality conditions by 2
 
 from copy import copy
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Literal
 
 import numpy as np
 import torch
 
-from striate.compute import product, worker_pool
+from striate.compute import worker_pool
 from striate.progress import progress
 from striate.readouts.design import Design
 from striate.readouts.losses import POISSON_ELU, Targets, evaluate
 from striate.readouts.newton import Objective, solve_working_set
+from striate.readouts.screening import Screen
 from striate.readouts.solution import NeuronFit, Solution
 
 # Below the promised 2%, to leave room for float32 rounding in the gradient.
 TOLERANCE = 0.015
 MAX_ROUNDS = 50
 MIN_CANDIDATES = 200
-_GRADIENT_ELEMENTS = 2**25
+# Rough gradients serve until the violation is this small, or for so many rounds in case their error is larger.
+NEARLY_OPTIMAL, ROUGH_ROUNDS = 0.2, 5
 
 PATH_START, PATH_RATIO, PATH_STEPS = 0.2, 0.7, 20
 PATH_MIN_WEIGHTS, PATH_MIN_GAIN = 10, 0.01
@@ -54,29 +57,17 @@ def solve_lasso(
     else:
         neurons = [_Neuron(design, train, n, loss, p) for n, p in enumerate(np.broadcast_to(penalty, count))]
 
-    features = torch.from_numpy(design.padded).to(device)
+    screen = Screen(design, device)
     with worker_pool() as pool, progress("neurons fitted", total=count) as counter:
         while pending := [neuron for neuron in neurons if not neuron.finished]:
             counter.update(count - len(pending) - counter.n)
-            slopes = np.zeros((len(pending), features.shape[1]), np.float32)
-            np.stack([neuron.state.at.slope for neuron in pending], out=slopes[:, : design.n_train])
-            wanted = max(len(neuron.fit.features) + neuron.room for neuron in pending)
-            sizes, candidates = _steepest(features, torch.from_numpy(slopes).to(device), wanted)
-            list(pool.map(_Neuron.advance, pending, candidates, sizes))
+            # Neurons that need exact gradients wait for the others, and then share one product.
+            early = [neuron for neuron in pending if neuron.rough_will_do and screen.can_be_rough]
+            group, rough = early or pending, bool(early)
+            wanted = max(len(neuron.fit.features) + neuron.room for neuron in group)
+            steepest = screen.steepest([neuron.state.at.slope for neuron in group], wanted, rough)
+            list(pool.map(_Neuron.advance, group, *steepest, repeat(rough)))
     return Solution.collect([neuron.fit for neuron in neurons], design, loss)
-
-
-def _steepest(features: torch.Tensor, slopes: torch.Tensor, wanted: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each neuron's largest absolute gradients, in falling order, and the features they belong to."""
-    sizes, indices = [], []
-    step = max(wanted, _GRADIENT_ELEMENTS // len(slopes))
-    for start in range(0, len(features), step):
-        gradient = product(features[start : start + step], slopes).abs_().T.contiguous()
-        top = gradient.topk(min(wanted, gradient.shape[1]), sorted=False)
-        sizes.append(top.values)
-        indices.append(top.indices + start)
-    top = torch.cat(sizes, 1).topk(min(wanted, len(features)))
-    return top.values.cpu().numpy(), torch.cat(indices, 1).gather(1, top.indices).cpu().numpy()
 
 
 @dataclass
@@ -88,6 +79,7 @@ class _State:
     # The steepest features that have no weight, and the sizes of their gradients.
     candidates: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     sizes: np.ndarray = field(default_factory=lambda: np.empty(0))
+    rough: bool = False  # whether those sizes are only approximate
 
 
 class _Neuron:
@@ -100,7 +92,7 @@ class _Neuron:
         response, share = train.response[index], train.share[index]
         self.fit = NeuronFit.constant(response, share, loss)
         self.finished = self.fit.status != "ok" or len(design.padded) == 0
-        self.rounds = 0
+        self.rounds, self.nearly_optimal = 0, False
         if self.fit.status == "ok":
             self.fit.penalty = float(penalty)
             self.state = _State(Objective(response, share, loss, np.full(len(response), self.fit.intercept)))
@@ -110,17 +102,25 @@ class _Neuron:
         """How many new features the next working set may take."""
         return max(MIN_CANDIDATES, len(self.fit.features))
 
-    def advance(self, candidates: np.ndarray, sizes: np.ndarray) -> None:
+    @property
+    def rough_will_do(self) -> bool:
+        return self.rounds < ROUGH_ROUNDS and (self.searching or not self.nearly_optimal)
+
+    def advance(self, candidates: np.ndarray, sizes: np.ndarray, rough: bool) -> None:
         """Given the steepest features at the current fit, finish or solve on a new working set."""
         outside = ~np.isin(candidates, self.fit.features, kind="table")
         self.state.candidates, self.state.sizes = candidates[outside][: self.room], sizes[outside][: self.room]
+        self.state.rough = rough
         while not self.finished:
             penalty = self.fit.penalty
             violation = (self.state.sizes - np.float64(penalty)).max(initial=self.state.violation)
+            self.nearly_optimal = violation <= NEARLY_OPTIMAL * penalty
             if not violation <= (PATH_TOLERANCE if self.searching else TOLERANCE) * penalty:
                 if self.rounds < MAX_ROUNDS:
                     return self._solve(violation)
                 self.fit.status = "not_converged"
+            elif self.state.rough and not self.searching:
+                return  # to be confirmed on exact gradients
             self.penalty_solved()
 
     def penalty_solved(self) -> None:
