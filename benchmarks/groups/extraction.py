@@ -5,8 +5,9 @@ from pathlib import Path
 
 import torch
 from common import CPU, gabor_pyramid, simulated, store, trained_vgg16
-from timing import row, warm
+from timing import row, timed, warm
 
+from striate.compute import worker_pool
 from striate.features.architectures import ARCHITECTURES, network_layers
 from striate.features.extract import build_extractor, run_model
 from striate.features.gabor_grid import gabor_layers
@@ -31,6 +32,13 @@ def store_afresh(source, layers, images):
     store(source, layers, images)
 
 
+def write_zeros(sizes):
+    Path("zeros").mkdir()
+    zeros = memoryview(bytearray(max(sizes)))
+    with worker_pool() as pool:
+        list(pool.map(lambda number: Path(f"zeros/{number}").write_bytes(zeros[: sizes[number]]), range(len(sizes))))
+
+
 def measure(quick):
     vgg16, layers = trained_vgg16(), network_layers("vgg16", (40, 40))
     for count in (1000,) if quick else (1000, 7250):
@@ -45,6 +53,9 @@ def measure(quick):
         floor = "the forward pass", warm(lambda: forward_pass(images), patience=60)
         for what, chosen in (("its last layer", layers[-1:]), ("all 18 layers", layers)):
             row(f"VGG-16 to zarr, {what}", warm(lambda: store_afresh(vgg16, chosen, images), patience=60), *floor)
+        chunks = [chunk.stat().st_size for chunk in Path("activations").glob("*/deviation/[0-9]*")]
+        row(f"A bare write of those {sum(chunks) / 1e9:.1f} GB", timed(write_zeros, chunks), *floor)
+        shutil.rmtree("zeros")
         path, split = Path("activations/conv1_2"), SplitRecording(describe(recording, None))
         row(
             "Reading and standardising 102,400 features",
