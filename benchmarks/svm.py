@@ -5,6 +5,7 @@
 SVC is timed on the whole grid and the refit for two of the cells, on every core, and scaled to all of them.
 """
 
+import resource
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,6 @@ import numpy as np
 import torch
 from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
-from timing import timed
 
 from striate.movies import svm
 from striate.movies.features import Whitening, frame_features, with_history
@@ -33,7 +33,9 @@ def main(n_cells=20):
     train, test = (whiten(with_history(pixels, bins, 10)) for bins in (fold.train, fold.test))
     spiked, n_fit = counts[fold.train] > 0, len(fold.fit)
 
-    seconds, peak, ours = timed(svm.fit_svms, train, counts[fold.train], n_fit, test)
+    started = time.perf_counter()
+    ours = svm.fit_svms(train, counts[fold.train], n_fit, test)
+    seconds, peak = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     print(f"striate: {train.shape}, {counts.shape[1]} cells in {seconds:.0f} s and {peak:.1f} GB", flush=True)
 
     def area(cell, cost, gamma, rows, new, truth):
