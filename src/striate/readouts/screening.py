@@ -28,7 +28,7 @@ class Screen:
         self._features = torch.from_numpy(design.padded).to(device)
         self.can_be_rough = has_fast_integers(self._features.device) and design.n_train <= _MOST_ROUGH_STIMULI
         if self.can_be_rough:
-            self._levels, self._steps = _quantise(design.padded, np.full(design.padded.shape[1], 0.5, np.float32))
+            self._levels, self._steps = _quantise(design.padded)
             # Plain rounding would turn the many small slopes of a rarely firing neuron into zeros.
             self._dither = 0.01 + 0.98 * np.random.default_rng(0).random(design.padded.shape[1:], np.float32)
 
@@ -53,16 +53,19 @@ class Screen:
         return lambda some: product(self._features[some], on_device).T.contiguous()
 
     def _rough(self, slopes: np.ndarray) -> Callable[[slice], torch.Tensor]:
-        levels, steps = _quantise(slopes, self._dither)
+        rounded = np.empty(slopes.shape, np.int8), np.empty(len(slopes), np.float32)
+        _round(slopes, self._dither, *rounded)
+        levels, steps = map(torch.from_numpy, rounded)
         return lambda some: (torch._int_mm(levels, self._levels[some].T) * self._steps[some]).mul_(steps[:, None])
 
 
-def _quantise(rows: np.ndarray, dither: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+def _quantise(rows: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
     """Each row as 8-bit multiples of a step of its own."""
     levels, steps = np.empty(rows.shape, np.int8), np.empty(len(rows), np.float32)
+    to_nearest = np.full(rows.shape[1], 0.5, np.float32)
     parts = [slice(start, start + _ROWS) for start in range(0, len(rows), _ROWS)]
     with worker_pool() as pool:
-        list(pool.map(lambda part: _round(rows[part], dither, levels[part], steps[part]), parts))
+        list(pool.map(lambda part: _round(rows[part], to_nearest, levels[part], steps[part]), parts))
     return torch.from_numpy(levels), torch.from_numpy(steps)
 
 

@@ -34,7 +34,7 @@ Name = Annotated[str, Field(max_length=80), AfterValidator(safe_name)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 # A single value may stand for a list of one.
 AnyNumber = Annotated[list[T], BeforeValidator(_as_list)]
-OneOrMore = Annotated[list[T], BeforeValidator(_as_list), Field(min_length=1)]
+OneOrMore = Annotated[AnyNumber[T], Field(min_length=1)]
 
 
 class Section(BaseModel):

@@ -59,9 +59,9 @@ class Readout(Section):
             self.refuse({"solver"}, "applies only to the lasso")
         if self.kind == "factorised":
             self.refuse({"penalty"}, "does not apply to the factorised readout, which stops early instead")
-        if self.kind == "ridge" and self.family == "poisson":
-            raise ValueError("ridge minimises the squared error, so its family cannot be poisson")
         if self.kind == "ridge":
+            if self.family == "poisson":
+                raise ValueError("ridge minimises the squared error, so its family cannot be poisson")
             self.refuse({"link"}, "applies only to the Poisson family")
         if self.solver == "adam" and self.penalty == "auto":
             raise ValueError('"solver: adam" needs a number for "penalty" (the authors used 0.03)')
