@@ -9,7 +9,7 @@ import pytest
 from striate import StriateError
 from striate.recordings.names import Names
 from striate.recordings.own import load_own
-from striate.recordings.responses import from_table
+from striate.recordings.response_tables import from_table
 from striate.study.dataset import DataFile, Dataset
 
 CLEAN = "image,n1,n2\na.png,1.5,2\nb.png,,-0.25\nc.png,1234.5,4\n"

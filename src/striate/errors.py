@@ -17,6 +17,10 @@ def listing(names: Iterable[object], most: int = 5) -> str:
     return ", ".join(quoted[:most]) + rest
 
 
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
 def suggestion(name: str, valid: Iterable[str]) -> str:
     """A sentence offering the nearest valid name, or the choices when none is near."""
     choices = {str(choice).lower(): choice for choice in valid}

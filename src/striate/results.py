@@ -126,8 +126,11 @@ class FittedModel:
         rates = rate((self.coef @ values.T).T + self.fit.intercept.values, loss)
         return xr.DataArray(rates, {"neuron": self.fit.neuron.values}, ("stimulus", "neuron"), "prediction")
 
-    def predict(self, images: ArrayLike | str | Path, device: str = "auto") -> xr.DataArray:
-        """Responses to new images: an array or a folder, of the same size and scale as the study's."""
+    def predict(self, images: ArrayLike | str | Path, device: str = "auto", white: float | None = None) -> xr.DataArray:
+        """Responses to new images: an array or a folder, of the study's image size.
+
+        `white` is the value of a white pixel in them, if they are on another scale than the study's.
+        """
         from striate.compute import full_precision, torch_device
         from striate.features.extract import build_extractor, run_model
         from striate.features.source import Layer
@@ -146,7 +149,7 @@ class FittedModel:
         if stimuli.get("sha256") != self.fit.stimuli_sha256:
             raise StriateError("The stimuli have changed since the fit. Run the study again.")
 
-        pixels, names = self._resized(images, Framing(**stimuli["framing"]))
+        pixels, names = self._resized(images, Framing(**stimuli["framing"]), white)
         pixels = (pixels - stimuli["mean"]) / stimuli["sd"]
         labels = {"neuron": self.fit.neuron.values} | ({} if names is None else {"stimulus": names})
         where, layers = torch_device(device), [Layer(**self.fit.attrs["layer"])]
@@ -161,23 +164,46 @@ class FittedModel:
             parts = [self.predict_from_features(values.cpu()) for _, _, values in run_model(extractor, pixels, where)]
         return xr.concat(parts, "stimulus").assign_coords(labels)
 
-    def _resized(self, given: ArrayLike | str | Path, framing: Framing) -> tuple[np.ndarray, np.ndarray | None]:
-        from striate.recordings.images import open_stimuli
+    def _resized(
+        self, given: ArrayLike | str | Path, framing: Framing, white: float | None
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        from striate.recordings.images import Stimuli
         from striate.stimuli.preprocess import crop_and_resize
         from striate.study.dataset import DataFile
 
-        recording, names = self.study.recording, None
+        recording, names, stated = self.study.recording, None, white is not None
         if isinstance(given, str | Path):
-            stimuli = open_stimuli(DataFile(path=given), recording.attrs.get("background"))
-            images, names = stimuli.images, stimuli.names.names
-            gain = recording.white / stimuli.white if recording.white and stimuli.white else 1
+            stimuli = Stimuli(DataFile(path=given))
+            images, white = stimuli.open(np.arange(stimuli.names.count), recording.attrs.get("background"), white)
+            names = stimuli.names.names
         else:
-            images, gain = np.asarray(given), 1
+            images = np.asarray(given)
+            white = white or (1 if images.dtype == bool else None)
         if images.shape[1:3] != tuple(recording.image_shape[:2]) or images.shape[3:] not in ((), (3,)):
             raise StriateError(
                 f"The images have shape {images.shape}; the study's were (image, *{recording.image_shape})."
             )
-        pixels = gain * crop_and_resize(images, framing, self.run.source.size, self.run.source.colour)
+        pixels = crop_and_resize(images, framing, self.run.source.size, self.run.source.colour)
         if not np.isfinite(pixels).all():
             raise StriateError("The images hold NaN or infinite pixels.")
+        if white and recording.white:
+            return pixels * (recording.white / white), names
+        if stated:
+            raise StriateError("The study does not know its own white, so give images on the scale of its own.")
+        self._refuse_other_scale(pixels)
         return pixels, names
+
+    def _refuse_other_scale(self, pixels: np.ndarray) -> None:
+        own = open_store(self.study.folder / "stimuli" / f"{self.run.source.stimuli}.zarr")
+        seen = own.images[:: max(1, own.sizes["stimulus"] // 500)].values * own.attrs["sd"] + own.attrs["mean"]
+        size, usual = np.abs(pixels).max(), np.abs(seen).max()
+        reach = 0.5 * np.ptp(seen)
+        below_black = seen.min() > -0.25 * usual and pixels.min() < min(0, seen.min()) - reach
+        if size > 4 * usual or 0 < size < usual / 12 or below_black:
+            advice = "Rescale them" + (
+                ", or say what white is in them: predict(images, white=1)" if self.study.recording.white else ""
+            )
+            raise StriateError(
+                f"Once resized, the images run from {pixels.min():.3g} to {pixels.max():.3g}, but the study's ran from "
+                f"{seen.min():.3g} to {seen.max():.3g}. {advice}."
+            )

@@ -43,10 +43,13 @@ def check(study: StudyFile) -> None:
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def run(study: StudyFile, context: typer.Context) -> None:
     """Run a study. Targets and other options go to Snakemake: --cores 4, --dry-run, --profile slurm."""
+    from striate.storage import refuse_read_only
     from striate.study.load import WORKFLOW_ROOT, read_yaml
 
     path, options = _find(study), list(context.args)
     read_yaml(path)  # Snakemake's own message for a malformed file names no line
+    if not any(option.startswith(("-d", "--directory")) for option in options):
+        refuse_read_only(Path(".snakemake"))
     if not any(option.startswith(("-c", "--cores", "-j", "--jobs", "--profile")) for option in options):
         options += ["--cores", "all"]
     if "--profile" in options[:-1]:
@@ -84,5 +87,5 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="striate")
-    except StriateError as error:
+    except (StriateError, OSError) as error:
         sys.exit(f"striate: {error}")

@@ -17,7 +17,7 @@ from striate.pipeline.runs import Run
 from striate.recordings.split import SPLITS
 from striate.recordings.store import describe, load_recording
 from striate.recordings.trials import choose_family
-from striate.scoring.scores import FLAGS, WHY_NO_FEVE, Scorer
+from striate.scoring.scores import FLAGS, Scorer, noise_notes
 from striate.stimuli.geometry import crop_shape, resized_shape
 from striate.study.load import load_study
 
@@ -35,14 +35,15 @@ def check_study(path: Path) -> Iterator[str]:
 def _check_images(plan: ImagePlan) -> Iterator[str]:
     dataset, crop = plan.dataset, crop_shape(plan.data.image_shape, plan.study.dataset.framing)
     if all(file.exists() for file in dataset.files):
-        yield from _recording(describe(load_recording(dataset), dataset.split), plan, crop)
+        yield from _recording(describe(load_recording(dataset), dataset), plan, crop)
     for model, runs in ((model, plan.runs_of(model)) for model in plan.scores):
         variants = ", ".join(dict.fromkeys(run.source.variant for run in runs))
         yield f"Model {model} ({variants}): {sum(len(run.layers) for run in runs):,} fits; input {plan.inputs[model]}"
         for run in runs:
             _try_weights(run, crop)
+    yield from plan.roster.account
     for omission in plan.roster.omitted:
-        yield "Left out: {model}, {what}: {why}".format(**omission)
+        yield "Note: left out of {model}, {what}: {why}".format(**omission)
     if missing := [file.name for file in plan.downloads if not file.exists()]:
         yield f"To download: {listing(missing)}"
 
@@ -65,23 +66,22 @@ def _recording(recording: xr.Dataset, plan: ImagePlan, crop: tuple[int, int]) ->
         f"Responses: {np.nanmin(trials):.4g} to {np.nanmax(trials):.4g}, {shown.min()} to {shown.max()} trials an "
         f"image, {family.capitalize()} readout"
     )
-    if "matched" in recording.attrs:
-        yield f"Responses matched to images {recording.matched}"
+    notes = [line for line in recording.account if line.startswith("Note")]
+    yield from (line for line in recording.account if line not in notes)
     for label in ("session", "subject", "family", "image_type"):
         if label in recording.coords:
             yield f"Label {label}: {len(np.unique(recording[label])):,} values"
     counts = ", ".join(f"{int((recording.split == name).sum()):,} {name}" for name in SPLITS)
     yield f"Split: {counts} ({recording.split_origin})"
 
+    yield from notes
     scorer = Scorer(recording)
     scorer.refuse_if_none_scored()
     neurons = scorer.neurons
     for flag, group in neurons[~neurons.scored].groupby("flag"):
         yield f"Note: left out of means, for {FLAGS[str(flag)]}: {listing(group.neuron)}"
-    if neurons.r_ceiling.isna().all():
-        yield f"Note: {WHY_NO_FEVE}"
-    for advice in recording.advice:
-        yield f"Note: {advice}"
+    for note in (*noise_notes(neurons), *recording.advice):
+        yield f"Note: {note}"
 
 
 def _try_weights(run: Run, crop: tuple[int, int]) -> None:

@@ -17,6 +17,7 @@ def check_movie(plan: MoviePlan) -> Iterator[str]:
     )
     for name, clip in recording.clips.items():
         yield f"Clip {name}: {clip.counts.shape[1] / rate:,.1f} s, shown {len(clip.counts)} x"
+    yield from notes.get("account", ())
     rates = counts.mean(0) * rate
     yield f"Neurons: {len(rates):,}, firing {rates.min():.3g} to {rates.max():.3g} spikes a second"
     if slow := [

@@ -2,6 +2,7 @@
 
 import argparse
 import pickle
+from collections import OrderedDict
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,10 @@ def read_state(path: Path) -> dict[str, torch.Tensor]:
         state = state[inner[0]]
     if not isinstance(state, Mapping):
         raise StriateError(f"{path} holds no state dict. Save one: torch.save(model.state_dict(), path).")
-    return {_unwrapped(str(name)): value for name, value in state.items() if isinstance(value, torch.Tensor)}
+    tensors = OrderedDict((_unwrapped(str(name)), v) for name, v in state.items() if isinstance(v, torch.Tensor))
+    if hasattr(state, "_metadata"):  # each module's version, by which it knows its older forms
+        vars(tensors)["_metadata"] = {_unwrapped(name): version for name, version in state._metadata.items()}
+    return tensors
 
 
 def _unwrapped(name: str) -> str:
@@ -60,4 +64,5 @@ def load_weights(network: nn.Module, path: Path, needed: Collection[str] | None 
                 f'{path}: "{name}" has shape {tuple(value.shape)} but the network needs '
                 f"{tuple(own[name].shape)}. Is it a checkpoint of this network?"
             )
-    network.load_state_dict(found, strict=False)
+    own.update(found)  # this keeps the modules' versions, which some insist on
+    network.load_state_dict(own)

@@ -7,8 +7,7 @@ import torch
 
 from striate.features.gabor import gabor_extractor
 from striate.features.networks import network_extractor
-from striate.features.source import Extractor, Layer, Source
-from striate.recordings.names import Names
+from striate.features.source import Extractor, ImageList, Layer, Source
 
 
 def build_extractor(
@@ -42,7 +41,7 @@ def build_extractor(
     return extract
 
 
-def precomputed_extractor(source: Source, layers: Sequence[Layer], images: Names) -> tuple[Extractor, np.ndarray]:
+def precomputed_extractor(source: Source, layers: Sequence[Layer], images: ImageList) -> tuple[Extractor, np.ndarray]:
     """An extractor, and what to show it in place of the images: their row numbers."""
     from striate.features.precomputed import read_rows
 
@@ -52,7 +51,7 @@ def precomputed_extractor(source: Source, layers: Sequence[Layer], images: Names
     def extract(rows: torch.Tensor) -> Iterator[tuple[str, torch.Tensor]]:
         return ((name, torch.from_numpy(values)) for name, values in read(rows.flatten().cpu().numpy()))
 
-    return extract, np.arange(images.count).reshape(-1, 1, 1, 1)
+    return extract, np.arange(len(images.used)).reshape(-1, 1, 1, 1)
 
 
 def _pixels(images: torch.Tensor) -> Iterator[tuple[str, torch.Tensor]]:

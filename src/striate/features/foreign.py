@@ -1,65 +1,28 @@
 """Networks that striate does not define: torchvision's, timm's, and users' own."""
 
-import re
+import random
 import runpy
 import sys
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
 from striate.errors import StriateError, suggestion
-from striate.features import taps
-from striate.features.architectures import ARCHITECTURES
+from striate.features import libraries, taps
+from striate.features.blocks import default_taps
 from striate.features.checkpoints import load_weights
-from striate.features.source import IMAGENET, Download, Extractor, Layer, Source
+from striate.features.layouts import trace_layouts
+from striate.features.source import Extractor, Layer, Source
 
 _ROOMY = (224, 224)
-
-
-def find_in_libraries(name: str) -> dict[str, Any]:
-    """A network's library, published weights and input. A bare name is torchvision's if it has one."""
-    library, _, model = name.rpartition("/")
-    import torchvision
-
-    names = torchvision.models.list_models(torchvision.models)
-    if library in ("", "torchvision") and model in names:
-        weights = torchvision.models.get_model_weights(model).DEFAULT
-        file = weights.url.rpartition("/")[2]
-        download = Download(file=file, url=weights.url, sha256=re.findall(r"-([0-9a-f]{8,})\.pth$|$", file)[0] or None)
-        inputs = weights.transforms()
-        fixed = inputs.crop_size[0] if model.startswith(("vit_", "maxvit")) else None
-        return _found("torchvision", model, download, (inputs.mean, inputs.std), fixed)
-
-    import timm
-
-    if library in ("", "timm") and timm.is_model(model) and ("." not in model or model in timm.list_pretrained()):
-        config = timm.models.get_pretrained_cfg(model)
-        if config is None:
-            return _found("timm", model, None, IMAGENET, None)
-        hub = config.hf_hub_id
-        published = Download(file=f"{hub.split('/')[1]}.safetensors", repository=hub) if hub else None
-        fixed = config.input_size[-1] if config.fixed_input_size else None
-        return _found("timm", model, published, (config.mean, config.std), fixed)
-    choices = ["pixels", "gabor", "ladder", *ARCHITECTURES, *names, *timm.list_models(), *timm.list_pretrained()]
-    advice = suggestion(model, choices)
-    if not advice.startswith("Did you"):
-        advice = 'Name a built-in model or a torchvision or timm network, or give a "factory" or "features".'
-    raise StriateError(f'Unknown model "{name}". {advice}')
-
-
-def _found(library: str, name: str, download: Download | None, normalise: Any, size: int | None) -> dict[str, Any]:
-    return {
-        "library": library,
-        "name": name,
-        "download": download and download.model_dump(),
-        "normalise": normalise,
-        "input_size": size,
-    }
+_BRANCH_GAINS = ("weight", "gamma", "layer_scale", "skipinit_gain")
 
 
 @contextmanager
@@ -80,38 +43,58 @@ def _beside(file: Path, imported: list[Path]) -> Iterator[None]:
                 del sys.modules[name]
 
 
-def construct(source: Source, imported: list[Path] | None = None) -> nn.Module:
-    """The network in eval mode, as its seed initialises it."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(source.seed or 0)
-        if source.library == "timm":
-            import timm
-
-            return timm.create_model(source.name).eval()
-        if source.library == "torchvision":
-            import torchvision
-
-            # Without this, these two expect a different input once they have their published weights.
-            legacy = (
-                {"transform_input": True, "init_weights": True} if source.name in ("googlenet", "inception_v3") else {}
-            )
-            return torchvision.models.get_model(source.name, **legacy).eval()
-
-        file, _, function = str(source.factory).rpartition(":")
+@contextmanager
+def _seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Users' networks draw from any of the three global generators."""
+    states = random.getstate(), np.random.get_state()  # noqa: NPY002
+    with torch.random.fork_rng(devices=[device] if device and device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
         try:
-            with _beside(Path(file), [] if imported is None else imported):
-                names = runpy.run_path(file)
-                if function not in names:
-                    public = [name for name in names if not name.startswith("_")]
-                    raise StriateError(f'{file} defines no "{function}". {suggestion(function, public)}')
-                network = names[function]()
-        except StriateError:
-            raise
-        except Exception as error:
-            raise StriateError(f"{source.factory} failed: {type(error).__name__}: {error}") from error
+            yield
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])  # noqa: NPY002
+
+
+def construct(source: Source, imported: list[Path] | None = None) -> nn.Module:
+    """The network in eval mode and in float32, as its seed initialises it."""
+    with _seeded(source.seed or 0):
+        network = libraries.untrained(source) if source.library else _from_factory(source, imported)
+        if source.open_branches:
+            _open_branches(network)
+    network.eval()
+    return network.float()
+
+
+def _from_factory(source: Source, imported: list[Path] | None) -> nn.Module:
+    file, _, function = str(source.factory).rpartition(":")
+    try:
+        with _beside(Path(file), [] if imported is None else imported):
+            names = runpy.run_path(file)
+            if function not in names:
+                public = [name for name in names if not name.startswith("_")]
+                raise StriateError(f'{file} defines no "{function}". {suggestion(function, public)}')
+            network = names[function]()
+    except StriateError:
+        raise
+    except Exception as error:
+        raise StriateError(f"{source.factory} failed: {type(error).__name__}: {error}") from error
     if not isinstance(network, nn.Module):
         raise StriateError(f"{source.factory} must return a torch.nn.Module, but returned {type(network).__name__}.")
-    return network.eval()
+    return network
+
+
+def _open_branches(network: nn.Module) -> None:
+    """Many networks start each residual branch at or near zero, so that untrained, every block repeats its input."""
+    for module in network.modules():
+        for name, values in module.named_parameters(recurse=False):
+            shut = values.numel() and values.min() == values.max() and values.abs().max() <= 1e-3
+            if shut and name == "weight" and isinstance(module, nn.Conv2d | nn.Linear):
+                module.reset_parameters()
+            elif shut and name.startswith(_BRANCH_GAINS):
+                nn.init.ones_(values)
 
 
 def _channels(network: nn.Module) -> int:
@@ -126,10 +109,11 @@ def describe(source: Source, shape: tuple[int, int]) -> dict[str, Any]:
     channels, modules = _channels(network), dict(network.named_modules()) | {"output": network}
     if source.colour and channels == 1:
         raise StriateError(f'{source.name} takes one input channel, so "colour" cannot apply.')
-    shapes, error = taps.trace_shapes(network, channels, (source.size, source.size) if source.square else shape)
+    shape = (source.size, source.size) if source.square else shape
+    layouts, error = trace_layouts(network, channels, shape)
     # Layers past the point at which a small input runs out are listed, as having no output.
-    every = max(shapes, taps.trace_shapes(network, channels, _ROOMY)[0], key=len) if error else shapes
-    if not shapes:
+    every = max(layouts, trace_layouts(network, channels, _ROOMY)[0], key=len) if error else layouts
+    if not layouts:
         raise StriateError(f"{source.name} cannot take an input of {channels} x {shape[0]} x {shape[1]}: {error}")
 
     weights, twin = network.state_dict(), None
@@ -137,37 +121,95 @@ def describe(source: Source, shape: tuple[int, int]) -> dict[str, Any]:
         twin = construct(source.model_copy(update={"seed": 1 + (source.seed or 0)})).state_dict()
     fields = taps.receptive_fields(network, channels, every)
     uses = Counter(call.module for call in every)
-    names = {call: f"{call.module}@{call.number}" if uses[call.module] > 1 else call.module for call in every}
+    layers = {
+        call: Layer(
+            name=f"{call.module}@{call.number}" if uses[call.module] > 1 else call.module,
+            receptive_field=fields.get(call) if len(every[call].shape) == 3 else None,
+            about=type(modules[call.module]).__name__,
+            **(layouts[call]._asdict() if call in layouts else {"shape": (0,)}),
+        )
+        for call in every
+    }
+    defaults = default_taps(
+        network,
+        {call: layout.shape for call, layout in every.items()},
+        _probes(1, (channels, *(_ROOMY if every is not layouts else shape))),
+    )
+    deepest = layers[list(layouts)[-1]]
+    unsteady = source.factory and _is_unsteady(network, _probes(3, (channels, *shape)), [deepest])
     return {
-        "layers": [
-            Layer(
-                name=name,
-                shape=shapes.get(call, (0,)),
-                receptive_field=fields.get(call) if len(every[call]) == 3 else None,
-                about=type(modules[call.module]).__name__,
-            ).model_dump()
-            for call, name in names.items()
-        ],
-        "defaults": [names[call] for call in taps.default_taps(network, every)],
+        "layers": [layer.model_dump() for layer in layers.values()],
+        "defaults": [layers[call].name for call in defaults],
         "files": sorted(imported),
         "has_weights": bool(weights),
         "ignores_seed": twin is not None and all(value.equal(twin[name]) for name, value in weights.items()),
+        "account": [
+            f"Note: {source.name} adds noise, or lets the images of a batch affect each other. Each image is shown "
+            "alone, with a seed of its own, so that runs agree."
+        ]
+        if unsteady
+        else [],
     }
+
+
+def _probes(count: int, shape: tuple[int, ...]) -> torch.Tensor:
+    """Images of noise, each of another contrast and brightness."""
+    levels = torch.arange(count).view(-1, 1, 1, 1)
+    return torch.randn(count, *shape, generator=torch.Generator().manual_seed(0)) * (1 + levels) + levels
+
+
+def _is_unsteady(network: nn.Module, images: torch.Tensor, layers: Sequence[Layer]) -> bool:
+    """Whether an image's activations depend on chance, or on the other images of its batch. It takes three."""
+
+    def first_of(rows: list[int], seed: int) -> list[torch.Tensor]:
+        with torch.no_grad(), _seeded(seed, images.device):
+            return [values[0] for _, values in taps.read_taps(network, images[rows], layers)]
+
+    def differ(first: list[torch.Tensor], second: list[torch.Tensor]) -> bool:
+        return any((a - b).abs().max() > 1e-5 * a.abs().max() for a, b in zip(first, second, strict=True))
+
+    usual = first_of([0, 1], 0)
+    if not differ(usual, first_of([0, 2], 1)):
+        return False
+    if differ(usual, first_of([0, 1], 0)):
+        raise StriateError(
+            f"{type(network).__name__} is not deterministic: it gives two answers to one image, even with torch, NumPy "
+            "and random seeded. Turn its noise off, and let it keep no state from one call to the next."
+        )
+    return True
+
+
+def _trained(source: Source, weights: Path, layers: Sequence[Layer], shape: tuple[int, int]) -> nn.Module:
+    if source.library and libraries.is_published(source, weights):
+        return libraries.with_published_weights(source, weights).eval()
+    network = construct(source)
+    try:
+        load_weights(network, weights, taps.weights_before(network, torch.zeros(2, _channels(network), *shape), layers))
+    except StriateError:
+        if source.library == "torchvision":  # it may be the published file under another name
+            with suppress(StriateError):
+                return libraries.with_published_weights(source, weights).eval()
+        raise
+    return network
 
 
 def foreign_extractor(
     source: Source, layers: Sequence[Layer], shape: tuple[int, int], device: torch.device
 ) -> Extractor:
-    network = construct(source)
+    network = (_trained(source, source.weights, layers, shape) if source.weights else construct(source)).to(device)
     channels = _channels(network)
-
-    def prepare(images: torch.Tensor) -> torch.Tensor:
-        return images.expand(-1, channels, -1, -1).contiguous(memory_format=torch.channels_last)
-
-    if source.weights:
-        sample = prepare(torch.zeros(1, 1, *shape))
-        load_weights(network, source.weights, taps.weights_before(network, sample.contiguous(), layers))
-    network.to(device)
     # Users' code may call .view(), which channels-last tensors refuse.
     layout = torch.contiguous_format if source.factory else torch.channels_last
-    return lambda images: taps.read_taps(network, prepare(images).clone(memory_format=layout), layers)
+
+    def together(images: torch.Tensor) -> Iterator[tuple[str, torch.Tensor]]:
+        return taps.read_taps(network, images.expand(-1, channels, -1, -1).clone(memory_format=layout), layers)
+
+    def one_by_one(images: torch.Tensor) -> Iterator[tuple[str, torch.Tensor]]:
+        results = []
+        for image in images.split(1):
+            with _seeded(zlib.crc32(image.cpu().numpy().tobytes()), device):
+                results.append(dict(together(image)))
+        return ((name, torch.cat([result[name] for result in results])) for name in results[0])
+
+    probes = _probes(3, (channels, *shape)).to(device)
+    return one_by_one if source.factory and _is_unsteady(network, probes, layers) else together

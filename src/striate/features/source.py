@@ -1,9 +1,9 @@
 """Descriptions of models and layers. Planning uses them, so they need no torch."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from math import prod
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -28,6 +28,9 @@ class Layer(BaseModel):
     receptive_field: int | None = None  # its side, in input pixels
     about: str = ""  # the kind of module, in a network that striate did not build
     parameters: dict[str, float] = {}  # of a hand-built model
+    # How a network that striate did not build lays out this output.
+    image_axis: int = 0
+    channels_last: bool = False
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -51,6 +54,7 @@ class Source(BaseModel):
     seed: int | None = None
     init: Literal["pytorch", "kaiming"] | None = None
     weights: Path | None = None
+    open_branches: bool = False  # residual branches that an untrained network starts at zero are given a gain of 1
     # (mean, SD) for each channel, in the images' own units. None is the paper's: one z-score over all images.
     normalise: tuple[tuple[float, ...], tuple[float, ...]] | None = None
     library: Literal["torchvision", "timm"] | None = None
@@ -61,7 +65,7 @@ class Source(BaseModel):
 
     @property
     def files(self) -> list[Path]:
-        return [path for path in (self.weights, self.features.path if self.features else None, *self.code) if path]
+        return [path for path in (self.weights, *(self.features.paths if self.features else ()), *self.code) if path]
 
     @property
     def is_foreign(self) -> bool:
@@ -72,6 +76,26 @@ class Source(BaseModel):
     def stimuli(self) -> str:
         """The name of the preprocessed stimuli it is shown."""
         return f"{self.size}px" + ("-colour" if self.colour else "")
+
+
+class ImageList(BaseModel):
+    """The images of the user's folder or array, which precomputed features are joined to."""
+
+    count: int
+    used: list[int]  # those that the recording has, in its order
+    names: list[str] | None = None
+    is_folder: bool = False
+
+    @classmethod
+    def of(cls, count: int, names: Sequence[object] | None, notes: Mapping[str, Any]) -> Self:
+        """From a recording's number of images, their names and its notes."""
+        origin = notes.get("source_of_images", {})
+        unused = {int(row): name for row, name in origin.get("unused", {}).items()}
+        used = [row for row in range(count + len(unused)) if row not in unused]
+        listed = None
+        if names is not None and origin.get("has_names", True):
+            listed = [str(name) for _, name in sorted((unused | dict(zip(used, names, strict=True))).items())]
+        return cls(count=count + len(unused), used=used, names=listed, is_folder=origin.get("is_folder", False))
 
 
 class Download(BaseModel):

@@ -1,11 +1,10 @@
 """Reading layers out of any torch module, by hooks."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from math import log
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
@@ -14,7 +13,8 @@ from torch.utils._pytree import tree_leaves
 
 from striate.features.source import Layer
 
-_MOST_EXTRA_TOKENS = 16  # class and register tokens, which come before the patches
+if TYPE_CHECKING:
+    from striate.features.layouts import Layout
 
 
 class _Enough(Exception):
@@ -60,93 +60,24 @@ def read_taps(network: nn.Module, images: torch.Tensor, layers: Sequence[Layer])
     def see(call: Call, output: torch.Tensor) -> bool:
         if layer := wanted.get(call):
             # A copy, since a later in-place ReLU or residual sum would overwrite it.
-            found[layer.name] = as_layer(output, layer).clone(memory_format=torch.contiguous_format)
+            found[layer.name] = as_layer(output, layer, len(images)).clone(memory_format=torch.contiguous_format)
         return len(found) == len(wanted)
 
     watch(network, images, see)
     yield from found.items()
 
 
-def as_layer(output: torch.Tensor, layer: Layer) -> torch.Tensor:
-    if output.ndim == 4 and output.shape[1:] == (layer.shape[-1], *layer.shape[:-1]):
+def as_layer(output: torch.Tensor, layer: Layer, count: int) -> torch.Tensor:
+    """(image, *layer.shape), for a batch of `count` images."""
+    output = output.movedim(layer.image_axis, 0).float()
+    if output.shape[1:] == (layer.shape[-1], *layer.shape[:-1]) and output.ndim == 4 and not layer.channels_last:
         return output.permute(0, 2, 3, 1)
-    if output.ndim == 3 and len(layer.shape) == 3:
+    if output.ndim == 3 and len(layer.shape) == 3 and len(output) == count:
         output = output[:, -layer.shape[0] * layer.shape[1] :]
-    return output.reshape(len(output), *layer.shape)
+    return output.reshape(count, *layer.shape)
 
 
-def trace_shapes(network: nn.Module, channels: int, shape: tuple[int, int]) -> tuple[dict[Call, tuple[int, ...]], str]:
-    """Each call's output shape as a layer, in order, and the error, if any, at which the pass ended."""
-    raw: list[dict[Call, torch.Size]] = [{}, {}]
-    error = ""
-    for batch, seen in enumerate(raw, 1):
-        try:
-            with torch.no_grad():
-                images = torch.zeros(batch, channels, *shape)
-                watch(network, images, lambda call, output, seen=seen: seen.update({call: output.shape}))  # type: ignore[misc]
-        except (RuntimeError, AssertionError, ValueError) as failure:
-            error = str(failure).strip().partition("\n")[0]
-
-    shapes: dict[Call, tuple[int, ...]] = {}
-    modules, grid = dict(network.named_modules()), None
-    for call, size in raw[1].items():
-        if len(size) < 2 or (size[0], raw[0].get(call, size)[0]) != (2, 1):
-            continue  # its first axis is not the images
-        shapes[call] = (size[1:].numel(),)
-        if len(size) == 4:
-            # Channels come first, unless only the axes before the last have the image's proportions.
-            skew = [abs(log(size[axis] * shape[1] / (size[axis + 1] * shape[0]))) for axis in (1, 2)]
-            shapes[call] = tuple(size[1:]) if skew[0] < 0.1 and skew[1] > 0.7 else (*size[2:], size[1])
-            grid = shapes[call][:2] if grid is None or _is(modules.get(call.module), ("Conv", "Pool")) else grid
-        elif len(size) == 3 and grid and 0 <= size[1] - grid[0] * grid[1] <= _MOST_EXTRA_TOKENS:
-            shapes[call] = (*grid, size[2])
-    return shapes, error
-
-
-def default_taps(network: nn.Module, shapes: dict[Call, tuple[int, ...]]) -> list[Call]:
-    """Each block's output, and outside blocks each stage after its nonlinearity; spatial maps if there are any."""
-    units = dict(_units(network, ""))
-    calls = [call for call in shapes if call.module in units and not _is(units[call.module], _PASSIVE)]
-    taps = []
-    for place, call in enumerate(calls):
-        module = units[call.module]
-        following = units[calls[place + 1].module] if place + 1 < len(calls) else None
-        unfinished = _is(module, ("Conv", "Linear", "Norm")) and _is(following, ("Norm", *_ACTIVATIONS))
-        loose_norm = _is(module, ("Norm",)) and not (place and _is(units[calls[place - 1].module], ("Conv",)))
-        if not (unfinished or loose_norm):
-            taps.append(call)
-    return [call for call in taps if len(shapes[call]) == 3] or taps or list(shapes)[-1:]
-
-
-_PASSIVE = ("Dropout", "Identity", "Flatten", "Permute", "Softmax", "Adaptive", "Head")
-_ACTIVATIONS = ("ReLU", "ELU", "SiLU", "Tanh", "Sigmoid", "Softplus", "Hardswish", "Mish")
-
-
-def _is(module: nn.Module | None, kinds: Collection[str]) -> bool:
-    name = type(module).__name__
-    is_leaf = "Head" in name or "Adaptive" in name or not (module is not None and list(module.children()))
-    return is_leaf and any(kind in name for kind in kinds)
-
-
-def _units(module: nn.Module, prefix: str) -> Iterator[tuple[str, nn.Module]]:
-    """Look inside plain containers, and inside stages: modules that hold a row of like blocks."""
-    for name, child in module.named_children():
-        rows = [
-            [type(block) for block in part.children() if any(block.children())]
-            for part in child.children()
-            if _is_container(part)
-        ]
-        if _is_container(child) or any(len(row) > len(set(row)) for row in rows):
-            yield from _units(child, f"{prefix}{name}.")
-        else:
-            yield prefix + name, child
-
-
-def _is_container(module: nn.Module) -> bool:
-    return type(module) in (nn.Sequential, nn.ModuleList, nn.ModuleDict)
-
-
-def receptive_fields(network: nn.Module, channels: int, calls: Collection[Call]) -> dict[Call, int]:
+def receptive_fields(network: nn.Module, channels: int, layouts: Mapping[Call, "Layout"]) -> dict[Call, int]:
     """The width, in pixels, that each unit of a map sees; left out where it is global or over about 700.
 
     A column of NaN spoils exactly the units that see it. Over every offset within one stride, the number
@@ -158,8 +89,8 @@ def receptive_fields(network: nn.Module, channels: int, calls: Collection[Call])
     fields = {}
 
     def see(call: Call, output: torch.Tensor) -> None:
-        if call in calls and output.ndim == 4:
-            spoilt = output.amax((1, 2)).isnan()
+        if call in layouts and output.ndim == 4 and layouts[call].image_axis == 0:
+            spoilt = output.amax((1, 3) if layouts[call].channels_last else (1, 2)).isnan()
             stride = round(width / spoilt.shape[1])
             if spoilt.any() and not spoilt[:, [0, -1]].any() and stride and offsets % stride == 0:
                 fields[call] = int(spoilt.sum()) * stride // offsets

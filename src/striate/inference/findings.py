@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 
+from striate.errors import plural
+from striate.inference.alignment import alignment_warnings
 from striate.inference.scores import Key, Scores, key_of
 from striate.inference.significance import judge
-from striate.inference.words import interval, layer_name, model_name, plural
+from striate.inference.words import interval, layer_name, model_name
 from striate.scoring.bootstrap import ALPHA
 from striate.study.schema import Selection
 
@@ -20,16 +23,15 @@ class Finding(NamedTuple):
     sentence: str
 
 
-def overall_findings(scores: Scores, margin: float) -> Iterator[Finding]:
+def overall_findings(scores: Scores, margin: float, recording: xr.Dataset) -> Iterator[Finding]:
     chosen = [scores.best(Selection(model=model)) for model in scores.layers.model.unique()]
     ranked = sorted(filter(None, chosen), key=lambda key: -np.nan_to_num(scores.row(key).r_validation))
-    yield from _alignment(scores, ranked)
+    for sentence in alignment_warnings(scores, ranked, recording):
+        yield Finding("", "alignment", "warning", "", sentence)
     best, row = ranked[0], scores.row(ranked[0])
     aside = ", controls aside" if scores.layers.r_validation.max() > row.r_validation else ""
     sentence = f"{layer_name(best)} predicts best{aside}: r = {interval(scores.estimate(best), 'r')}"
-    if np.isfinite(row.feve):
-        sentence += f", which explains {row.feve:.0%} of the explainable variance"
-    yield Finding(best.model, "best", "best", best.layer, sentence + ".")
+    yield Finding(best.model, "best", "best", best.layer, sentence + _share_explained(scores, best))
     if len(ranked) > 1:
         yield _lead(scores, best, ranked[1], margin)
     for key in ranked:
@@ -37,19 +39,19 @@ def overall_findings(scores: Scores, margin: float) -> Iterator[Finding]:
             yield _ladder(scores, key, margin)
 
 
-def _alignment(scores: Scores, bests: list[Key]) -> Iterator[Finding]:
-    """Responses that belong to other images repeat as well as any, but no model can predict them."""
-    neurons = scores.neurons.loc[scores.scored]
-    chance = 3 / np.sqrt(neurons.n_test.clip(lower=4))
-    reliable = neurons.index[neurons.r_ceiling**2 > chance]
-    judged = reliable if neurons.r_ceiling.notna().any() else neurons.index
-    if len(judged) and all(scores.of(key)[judged].mean() < chance[judged].mean() * 2 / 3 for key in bests):
-        who = f"{plural(len(reliable), 'neuron')} with reliable responses" if len(reliable) else "the neurons"
-        sentence = (
-            f"Every model predicts {who} at about chance, so check the alignment: whether each response "
-            "belongs to its image, and whether the crop holds the receptive fields."
-        )
-        yield Finding("", "alignment", "warning", "", sentence)
+def _share_explained(scores: Scores, best: Key) -> str:
+    """The end of the headline: the share, or why there is none though images were repeated."""
+    row, flags = scores.row(best), scores.neurons.noise_flag[scores.scored]
+    if np.isfinite(row.feve):
+        without = f", leaving out {plural(count, 'drifting neuron')}" if (count := (flags == "drifting").sum()) else ""
+        share = f"{row.feve:.0%} of the explainable variance [{row.feve_low:.0%}, {row.feve_high:.0%}]"
+        return f", which explains {share}{without}.".replace("-", "\N{MINUS SIGN}")
+    if (flags == "no_repeats").all():
+        return "."
+    why = "the repeats measure the noise too poorly, as when they barely agree or responses drift between them"
+    if (flags == "drifting").any() and not (flags == "ok").any():
+        why = "responses drift too much from repeat to repeat for their noise to be measured"
+    return f". Its share of the explainable variance is withheld: {why}."
 
 
 def _lead(scores: Scores, best: Key, second: Key, margin: float) -> Finding:

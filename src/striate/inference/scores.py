@@ -49,7 +49,8 @@ class Scores:
             table = self.table
             values = table[score].fillna(0) if score in _CORRELATIONS else table[score]
             if score == "ccnorm":
-                values = table.r.fillna(0) / table.neuron.map(self.neurons.r_ceiling[self.neurons.r_ceiling > 0])
+                ceilings = table.neuron.map(self.neurons.r_ceiling[self.neurons.r_ceiling > 0])
+                values = table.r.fillna(0) / ceilings.where(table.feve.notna())
             means = values.groupby([table[name] for name in (*LAYER, "neuron")], sort=False).mean()
             # The choice of a layer may depend on nothing about the test images, not even who has any.
             neurons = self.neurons.index[self.neurons.validated] if score == "r_validation" else self.scored

@@ -46,9 +46,5 @@ def layer_name(key: tuple[str, str, int, str]) -> str:
     return f"{run_name(model, variant)} ({', '.join(details + [f'{size} px'] * bool(size))})"
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
-
-
 def interval(estimate: Estimate, score: str = "difference") -> str:
     return "{:.3f} [{:.3f}, {:.3f}]".format(*estimate.columns(score).values()).replace("-", "\N{MINUS SIGN}")

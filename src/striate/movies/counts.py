@@ -3,33 +3,45 @@
 import numpy as np
 import pandas as pd
 
+from striate import account
 from striate.errors import StriateError
 from striate.movies.frames import Movie
 from striate.recordings.arrays import read_array
+from striate.recordings.columns import neuron_columns, refuse_conditions
+from striate.recordings.grids import TABLE_SUFFIXES
+from striate.recordings.labels import Labels
 from striate.recordings.names import Names
-from striate.recordings.sheets import TABLE_SUFFIXES, Sheet, plain
-from striate.recordings.spikes import SpikeTrains, read_onsets
+from striate.recordings.onsets import onset_times, open_onsets
+from striate.recordings.responses import neurons_of
+from striate.recordings.roles import PLACES, plain
+from striate.recordings.sheets import Sheet
+from striate.recordings.spikes import SpikeTrains
 from striate.study.dataset import DataFile
 
 _LAYOUTS = [("time",), ("time", "neuron"), ("repeat", "time", "neuron")]
-_CLOCKS = ("", "bin", "frame", "t")
+_CLOCKS = ("", "bin", "timebin", "frame", "t")
+_LONGEST_SILENCE = 5  # times the longest pause between any two spikes, and then taken for no recording
 
 
-def read_counts(file: DataFile, movie: Movie, bin_rate: float, repeated: bool = False) -> tuple[np.ndarray, Names]:
+def read_counts(
+    file: DataFile, movie: Movie, bin_rate: float, repeated: bool = False
+) -> tuple[np.ndarray, Names, Labels]:
     """The file has a row for each bin, or for each frame where a bin is a whole number of frames."""
     n_bins, frames_per_bin = movie.n_bins(bin_rate), movie.rate / bin_rate
     if file.path.suffix.lower() in TABLE_SUFFIXES:
         counts, names = _from_table(file)
+        neurons, labels = Names("neuron", file.path, counts.shape[2], names), Labels()
     else:
-        stored = read_array(file, ("counts", "spikecounts", "spikes", "responses", "spikesperfrm"))
+        stored = read_array(file, "the counts", ("counts", "spikecounts", "spikes", "responses", "spikesperfrm"))
         one_cell = repeated and stored.axes is None and len(stored.shape) == 2
         array = stored.arranged([("repeat", "time")] if one_cell else [*_LAYOUTS, ("repeat", "time")])
         assert array.axes
-        counts, names = array[:].astype(float), array.labels.get("neuron")
+        counts = array[:].astype(float)
         if array.axes == ("time", "neuron") and len(counts) == 1:  # MATLAB's row vector
             counts = counts.T
         counts = counts if "neuron" in array.axes else counts[..., None]
         counts = counts if "repeat" in array.axes else counts[None]
+        neurons, labels = neurons_of(array, file, counts.shape[2])
     if len(counts) > 1 and not repeated:
         raise StriateError(f'{file.path} has {len(counts)} repeats. A repeated clip goes under "repeats".')
     if (bad := ~(np.isfinite(counts) & (counts >= 0) & (counts == np.round(counts)))).any():
@@ -39,7 +51,7 @@ def read_counts(file: DataFile, movie: Movie, bin_rate: float, repeated: bool = 
         )
 
     found, whole = counts.shape[1], round(frames_per_bin)
-    if found == movie.n_frames and abs(frames_per_bin - whole) < 1e-6:
+    if found == movie.n_frames and movie.edges is None and abs(frames_per_bin - whole) < 1e-6:
         counts = counts[:, : n_bins * whole].reshape(len(counts), n_bins, whole, -1).sum(2)
     elif found not in (n_bins, int(np.ceil(movie.n_frames / frames_per_bin - 1e-6))):
         raise StriateError(
@@ -47,17 +59,25 @@ def read_counts(file: DataFile, movie: Movie, bin_rate: float, repeated: bool = 
             f'second, which is {n_bins:,} bins at {bin_rate:g} a second. Set "bin_rate" to the rate of the counts, '
             'or state the order of either file\'s "axes".'
         )
-    return counts[:, :n_bins], Names("neuron", file.path, counts.shape[2], names)
+    account.fact(
+        f"Counts in {file.path.name} matched to {movie.path.name} by time: {found:,} rows give {n_bins:,} bins"
+    )
+    return counts[:, :n_bins], neurons, labels
 
 
 def _from_table(file: DataFile) -> tuple[np.ndarray, np.ndarray | None]:
     sheet = Sheet(file)
-    if sheet.column("neuron") or sheet.column("repeat"):
+    if sheet.find("neuron") or sheet.find("repeat"):
         raise StriateError(
             f'{file.path} must have a row for each bin and a column for each neuron. Spike times go under "spikes".'
         )
-    clocks = [str(c) for c in sheet.cells if c == sheet.column("time") or plain(c) in _CLOCKS]
-    columns = [str(column) for column in sheet.cells if column not in clocks]
+    for column in (column for role in (*PLACES, "block") for column in sheet.usual(role) if sheet.varies(column)):
+        raise StriateError(
+            f'{file.path} has more than one "{column}", but must be one showing to the same neurons throughout. If it '
+            'is, list that column under "ignore".'
+        )
+    clocks = [c for c in sheet.unclaimed if c == sheet.find("time") or plain(c) in _CLOCKS]
+    sheet.claim(clocks, "a clock")
     for clock in clocks:
         steps = np.diff(sheet.numbers([clock])[:, 0])
         usual = pd.Series(steps).median()
@@ -66,14 +86,18 @@ def _from_table(file: DataFile) -> tuple[np.ndarray, np.ndarray | None]:
             raise StriateError(
                 f"{file.path}, line {line}: the time is blank, or a bin is missing, doubled or out of order."
             )
-    return sheet.numbers(columns)[None], np.array(columns) if sheet.has_header else None
+    columns, values = neuron_columns(sheet)
+    return values[None], np.array(columns) if sheet.has_header else None
 
 
-def onset_times(given: list[float] | DataFile) -> np.ndarray:
+def clip_onsets(given: list[float] | DataFile) -> np.ndarray:
     if isinstance(given, list):
         return np.sort(given)
-    sheet = read_onsets(given)
-    return np.sort(sheet.numbers([sheet.required("time")])[:, 0])
+    sheet = open_onsets(given)
+    onsets = onset_times(sheet)
+    if len(sheet) > 1:
+        refuse_conditions(sheet, np.zeros(len(sheet), int), np.zeros(len(sheet), int))
+    return np.sort(onsets)
 
 
 def bin_spikes(spikes: SpikeTrains, onsets: np.ndarray, movie: Movie, bin_rate: float) -> np.ndarray:
@@ -86,18 +110,26 @@ def bin_spikes(spikes: SpikeTrains, onsets: np.ndarray, movie: Movie, bin_rate: 
     edges = onsets[:, None] + (np.arange(n_bins + 1) - 1e-6) / bin_rate
     counts = np.stack([np.diff(np.searchsorted(times, edges)) for times in spikes.times], -1).astype(float)
 
-    times = np.concatenate([[], *spikes.times])
-    silent_end = (
-        not len(times) or times.max() < edges[-1, -1] - 0.1 * seconds or times.min() > edges[0, 0] + 0.1 * seconds
-    )
-    if silent_end or counts.sum() < 0.002 * len(times):
+    times = np.sort(np.concatenate([[], *spikes.times]))
+    silence = max(times[0] - edges[0, 0], edges[-1, -1] - times[-1]) if len(times) > 1 else np.inf
+    too_long = min(0.1 * seconds, max(2 / bin_rate, _LONGEST_SILENCE * np.diff(times).max(initial=0)))
+    if (silence > too_long and spikes.file.zeros != "real") or counts.sum() <= 0.002 * len(times):
         found = f"run from {times.min():g} to {times.max():g}" if len(times) else "are empty"
         raise StriateError(
             f"The spike times in {source} {found}, but {movie.path} was shown from {onsets[0]:g} to "
-            f'{edges[-1, -1]:g} s. Give them in seconds, and set "onset" to the time of the first frame.'
+            f'{edges[-1, -1]:g} s. Give them in seconds, and set "onset" to the time of the first frame. '
+            'If the recording covers only part of the movie, shorten that; if the silence is real, give "spikes" the '
+            'setting "zeros: real".'
         )
     for neuron, periods in enumerate(spikes.observed or ()):
         start, stop = np.reshape(periods, (-1, 2)).T
         if not ((onsets[:, None] >= start) & (edges[:, -1:] <= stop)).any(1).all():
             raise StriateError(f"Unit number {neuron} of {source} was not observed throughout {movie.path}.")
+    for start, stop in spikes.invalid:
+        if ((stop > edges[:, 0]) & (start < edges[:, -1])).any():
+            raise StriateError(
+                f"The invalid_times of {source} include {start:g} to {stop:g} s, during {movie.path}. Every bin needs "
+                "a count, so use a part of the movie that they do not touch."
+            )
+    account.fact(f"Spikes of {source.name} matched to {movie.path.name} by time, from {onsets[0]:g} s")
     return counts

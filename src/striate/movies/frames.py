@@ -8,9 +8,12 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from striate.errors import StriateError, reading
+from striate import account
+from striate.errors import StriateError
 from striate.progress import progress
-from striate.recordings.arrays import ARRAY_SUFFIXES, read_array
+from striate.recordings.arrays import read_array
+from striate.recordings.containers import ARRAY_SUFFIXES
+from striate.recordings.image_files import refuse_too_large
 from striate.recordings.recording import batches
 from striate.stimuli.geometry import resized_shape
 from striate.stimuli.preprocess import LUMINANCE
@@ -27,6 +30,7 @@ class Movie:
     shape: tuple[int, int]
     rate: float
     read: Callable[[], Iterator[np.ndarray]]  # batches of grey frames (time, y, x)
+    edges: np.ndarray | None = None  # if the frames are uneven: when each began and the last ended, in seconds
 
     def n_bins(self, bin_rate: float) -> int:
         """Whole bins only."""
@@ -38,8 +42,11 @@ class Movie:
     def reduced(self, longer_side: int, bin_rate: float) -> np.ndarray:
         """Each value is the mean of what was on that patch of the screen during that bin."""
         shape = self.reduced_shape(longer_side)
-        down, across = (_overlap(old, new, old / new).toarray() for old, new in zip(self.shape, shape, strict=True))
-        in_bins = _overlap(self.n_frames, self.n_bins(bin_rate), self.rate / bin_rate)
+        down, across = (
+            _overlap(np.arange(old + 1), new, old / new).toarray() for old, new in zip(self.shape, shape, strict=True)
+        )
+        frames = np.arange(self.n_frames + 1) if self.edges is None else self.edges * self.rate
+        in_bins = _overlap(frames, self.n_bins(bin_rate), self.rate / bin_rate)
         binned, start = np.zeros((in_bins.shape[0], shape[0] * shape[1]), np.float32), 0
         with progress("frames read", total=self.n_frames) as counter:
             for batch in self.read():
@@ -61,13 +68,13 @@ class Movie:
         return binned.reshape(-1, *shape)
 
 
-def _overlap(old: int, new: int, width: float) -> sparse.csc_array:
-    """(new, old): the share of each new cell, `width` old cells wide, that each old cell covers."""
-    edges = np.union1d(np.arange(old + 1), np.round(np.arange(new + 1) * width, 6))
-    edges = edges[edges <= min(old, new * width + 1e-6)]
+def _overlap(old: np.ndarray, new: int, width: float) -> sparse.csc_array:
+    """(new, old): the share of each new cell, `width` wide, that each old cell covers. `old` are their edges."""
+    edges = np.union1d(old, np.round(np.arange(new + 1) * width, 6))
+    edges = edges[edges <= min(old[-1], new * width + 1e-6)]
     middles = (edges[1:] + edges[:-1]) / 2
-    places = np.minimum(middles // width, new - 1).astype(int), middles.astype(int)
-    return sparse.csc_array((np.float32(np.diff(edges) / width), places), (new, old))
+    places = np.minimum(middles // width, new - 1).astype(int), np.searchsorted(old, middles, "right") - 1
+    return sparse.csc_array((np.float32(np.diff(edges) / width), places), (new, len(old) - 1))
 
 
 def open_movie(file: DataFile, frame_rate: float | None) -> Movie:
@@ -75,7 +82,7 @@ def open_movie(file: DataFile, frame_rate: float | None) -> Movie:
         return _open_video(file.path, frame_rate)
     if frame_rate is None:
         raise StriateError(f'{file.path} does not say how fast it was shown. Set the dataset\'s "frame_rate".')
-    stored = read_array(file, ("movie", "frames", "stim", "stimulus", "stimuli"))
+    stored = read_array(file, "the frames", ("movie", "frames", "stim", "stimulus", "stimuli"))
     array = stored.arranged(_LAYOUTS)
     shape = array.shape
     # MATLAB users put time last, where it shows as by far the longest axis.
@@ -88,30 +95,30 @@ def open_movie(file: DataFile, frame_rate: float | None) -> Movie:
         for _, batch in batches(array, _BATCH_PIXELS):
             yield batch[:, None] if batch.ndim == 2 else batch @ LUMINANCE if batch.ndim == 4 else batch
 
-    return Movie(file.path, shape[0], (1, shape[1]) if len(shape) == 2 else (shape[1], shape[2]), frame_rate, read)
+    sides = (1, shape[1]) if len(shape) == 2 else (shape[1], shape[2])
+    refuse_too_large(sides, file.path)
+    return Movie(file.path, shape[0], sides, frame_rate, read)
 
 
 def _open_video(path: Path, frame_rate: float | None) -> Movie:
-    import av
+    from striate.movies.video import open_video
 
-    # An open file, because FFmpeg would take a name with a colon in it for an address.
-    with reading(path, "a video"), path.open("rb") as file, av.open(file, "r") as container:
-        stream = container.streams.video[0]
-        rate, shape = float(stream.guessed_rate or 0), (stream.height, stream.width)
-        packets = [(p.pts, p.is_corrupt) for p in container.demux(stream) if p.size and not p.is_discard]
-        # Where a container gives no count, its duration serves, unless a longer sound track may have set it.
-        by_duration = 0 if container.streams.audio else int((container.duration or 0) / av.time_base * rate - 1)
-        promised = stream.frames or by_duration
-    if len(packets) < promised or any(corrupt for _, corrupt in packets):
-        raise StriateError(f"{path} should have {promised:,} whole frames, but is cut off at frame {len(packets):,}.")
-    gaps = np.diff(sorted(pts for pts, _ in packets if pts is not None))
-    if frame_rate is None and (not rate or (len(gaps) and gaps.max() > 1.5 * np.median(gaps))):
-        raise StriateError(f'The frames of {path} are not evenly spaced. If they were shown evenly, set "frame_rate".')
+    video = open_video(path)
+    if frame_rate is None and video.edges is None and not video.rate:
+        raise StriateError(f'{path} does not say how fast it was shown. Set the dataset\'s "frame_rate".')
+    if frame_rate is None:
+        account.fact(
+            f"Frames of {path.name} timed by their own stamps, which are {'even' if video.edges is None else 'uneven'}"
+        )
+    elif video.edges is not None or abs(video.rate / frame_rate - 1) > 1e-4:
+        account.note(
+            f'the frames of {path.name} are taken to be shown evenly at the "frame_rate" of {frame_rate:g} a second, '
+            f"though its own stamps give {video.rate:.6g}."
+        )
 
     def read() -> Iterator[np.ndarray]:
-        with reading(path, "a video"), path.open("rb") as file, av.open(file, "r") as container:
-            frames = (frame.to_ndarray(format="gray") for frame in container.decode(video=0))
-            while batch := list(islice(frames, max(1, _BATCH_PIXELS // (shape[0] * shape[1])))):
-                yield np.stack(batch)
+        frames = video.frames()
+        while batch := list(islice(frames, max(1, _BATCH_PIXELS // (video.shape[0] * video.shape[1])))):
+            yield np.stack(batch)
 
-    return Movie(path, len(packets), shape, frame_rate or rate, read)
+    return Movie(path, video.n_frames, video.shape, frame_rate or video.rate, read, None if frame_rate else video.edges)

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from striate import account
 from striate.errors import StriateError
-from striate.movies.counts import bin_spikes, onset_times, read_counts
+from striate.movies.counts import bin_spikes, clip_onsets, read_counts
 from striate.movies.frames import open_movie
-from striate.recordings.labels import read_labels
+from striate.recordings.labels import gather, read_info
 from striate.recordings.names import Names
 from striate.recordings.spikes import read_spikes
 from striate.storage import digest
+from striate.study.dataset import DataFile
 from striate.study.movie import Clip, MovieDataset
 
 PAPER_BIN_RATE = 50.0
@@ -70,9 +72,24 @@ def load_movie_recording(dataset: MovieDataset) -> MovieRecording:
         from striate.movies.simulated import simulate_movie
 
         return simulate_movie(dataset.seconds, dataset.n_neurons, dataset.seed)
+    with account.keeping() as kept:
+        recording = _load_files(dataset)
+    recording.notes["account"] = kept.lines()
+    return recording
+
+
+def _load_files(dataset: MovieDataset) -> MovieRecording:
     assert dataset.movie
     main = open_movie(dataset.movie, dataset.frame_rate)
     spikes = read_spikes(dataset.spikes) if dataset.spikes else None
+    if spikes:
+        spikes.refuse_unused_settings()
+    elif main.edges is not None and dataset.bin_rate is None:
+        raise StriateError(
+            f"The frames of {main.path} are unevenly spaced, so they do not tell the rate of the counts. Set "
+            '"bin_rate"; or, if they were shown evenly, "frame_rate".'
+        )
+    labels = [spikes.by_neuron] if spikes else []
     bin_rate = dataset.bin_rate or (min(main.rate, PAPER_BIN_RATE) if spikes else main.rate)
     shape, clips, neurons = main.reduced_shape(dataset.resize), {}, spikes and spikes.neurons
     first = Clip.model_construct(movie=dataset.movie, counts=dataset.counts, onsets=[dataset.onset])
@@ -85,13 +102,14 @@ def load_movie_recording(dataset: MovieDataset) -> MovieRecording:
                 f"The frames of {movie.path} are {movie.shape}, but those of {main.path} are {main.shape}."
             )
         if clip.counts:
-            counts, own = read_counts(clip.counts, movie, bin_rate, name == "repeats")
+            counts, own, own_labels = read_counts(clip.counts, movie, bin_rate, name == "repeats")
+            labels += [] if neurons else [own_labels]
             neurons = neurons or own
             counts = counts[..., _same_neurons(own, neurons)]
         else:
             assert spikes
             assert clip.onsets
-            counts = bin_spikes(spikes, onset_times(clip.onsets), movie, bin_rate)
+            counts = bin_spikes(spikes, clip_onsets(clip.onsets), movie, bin_rate)
         if name == "repeats" and len(counts) < FEWEST_REPEATS:
             raise StriateError(f"{movie.path} has {len(counts)} repeats, and needs at least {FEWEST_REPEATS}.")
         if movie.reduced_shape(dataset.resize) != shape:
@@ -101,13 +119,11 @@ def load_movie_recording(dataset: MovieDataset) -> MovieRecording:
         clips[name] = Shown(partial(movie.reduced, dataset.resize, bin_rate), counts)
 
     assert neurons
-    by_neuron = dict(spikes.by_neuron) if spikes else {}
-    if dataset.neuron_info:
-        neurons, more = read_labels(dataset.neuron_info, neurons)
-        by_neuron |= more
-    if neurons.names is not None:
-        by_neuron["neuron"] = neurons.names
     outside = sum(map(len, spikes.times)) - sum(clip.counts.sum() for clip in clips.values()) if spikes else 0
+    info = read_info(dataset.neuron_info, neurons)
+    cells = np.flatnonzero(info.chosen)
+    by_neuron = gather([*labels, info.labels], info.things, cells) | {"neuron": info.things.labels[cells]}
+    clips = {name: clip._replace(counts=clip.counts[..., cells]) for name, clip in clips.items()}
     notes = {
         "title": main.path.name,
         "movie_shape": main.shape,
@@ -120,7 +136,8 @@ def load_movie_recording(dataset: MovieDataset) -> MovieRecording:
 def _same_neurons(own: Names, known: Names) -> np.ndarray:
     """The columns of one clip's counts, in the order of the first clip's."""
     if own.names is not None and known.names is not None:
-        return known.rows(own.names, own.source)[0].argsort()
+        rows = known.join(own.names, DataFile.model_construct(path=own.source)).rows
+        return known.places_in(rows, np.arange(known.count), own.source)
     if own.count != known.count:
         raise StriateError(f"{own.source} has {own.count:,} neurons but {known.source} has {known.count:,}.")
     return np.arange(own.count)

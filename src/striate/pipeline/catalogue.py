@@ -9,7 +9,7 @@ from striate.cores.layout import ladder_layers
 from striate.errors import StriateError, listing, suggestion
 from striate.features.architectures import ARCHITECTURES, PUBLISHED_WEIGHTS, network_layers
 from striate.features.gabor_grid import gabor_layers
-from striate.features.source import IMAGENET, Download, Layer, Source
+from striate.features.source import IMAGENET, Download, ImageList, Layer, Source
 from striate.pipeline.freshness import fingerprint, remembered
 from striate.pipeline.provenance import versions
 from striate.storage import digest
@@ -21,7 +21,7 @@ DEFAULT_SIZE = 40
 
 def _ask(module: str, function: str, files: list[Path], *arguments: Any) -> dict[str, Any]:
     """Call a function of `striate.features` whose import is slow, unless its answer is remembered."""
-    key = digest(function, repr(arguments), fingerprint("features"), versions())
+    key = digest(function, repr(arguments), fingerprint("features", "recordings"), versions())
     return remembered(key, files, lambda: getattr(import_module(f"striate.features.{module}"), function)(*arguments))
 
 
@@ -32,6 +32,7 @@ class Layers:
     code: tuple[Path, ...] = ()
     has_weights: bool = True
     ignores_seed: bool = False
+    account: tuple[str, ...] = ()
 
     def chosen(self, model: Model) -> list[Layer]:
         names = [layer.name for layer in self.every]
@@ -44,14 +45,14 @@ class Layers:
 
 
 class Entry:
-    def __init__(self, model: Model, white: float | None, n_images: int = 0) -> None:
-        self.model, self.n_images = model, n_images
+    def __init__(self, model: Model, white: float | None, images: ImageList | None = None) -> None:
+        self.model, self.images = model, images
         self.label = model.label or model.name.rpartition("/")[2]
         self.is_built_in = model.name in BUILT_IN and not (model.factory or model.features)
         self.download = PUBLISHED_WEIGHTS.get(model.name) if self.is_built_in else None
         found: dict[str, Any] = {"name": model.name}
         if not (self.is_built_in or model.factory or model.features):
-            found = _ask("foreign", "find_in_libraries", [], model.name)
+            found = _ask("libraries", "find_in_libraries", [], model.name)
             self.download = found["download"] and Download(**found["download"])
         if not self.is_built_in and model.init != "pytorch":
             raise StriateError(f'{self.label}: "init" applies only to the paper\'s networks.')
@@ -61,7 +62,7 @@ class Entry:
             raise StriateError(f'{self.label} takes only {fixed} px inputs. Remove its "sizes".')
         self.sizes = [0] if model.features else [fixed] if fixed else model.sizes or [DEFAULT_SIZE]
         self.files = [Path(model.factory.rpartition(":")[0])] if model.factory else []
-        self.files += [model.features.path] if model.features else []
+        self.files += model.features.paths if model.features else []
         for path in self.files:
             if not path.exists():
                 raise StriateError(f"{self.label}: {path} does not exist.")
@@ -84,7 +85,8 @@ class Entry:
         if values and not white:
             raise StriateError(
                 f"{self.label} expects images that run from black to white, and the type of yours does not say "
-                'what white is. Set the dataset\'s "white" (1 or 255, say), or give the model "normalise: zscore".'
+                'what white is. Set the dataset\'s "white" (1, 255 or 4095, say), or give the model '
+                '"normalise: zscore".'
             )
         return values and [[value * white for value in part] for part in values]
 
@@ -93,9 +95,11 @@ class Entry:
 
     def layers(self, source: Source, shape: tuple[int, int], colour_images: bool = False) -> Layers:
         if source.features:
-            found = _ask("precomputed", "describe", self.files, source.features, self.n_images)
+            found = _ask("precomputed", "describe", self.files, source.features, self.images)
         elif source.is_foreign:
-            bare = source.model_copy(update={"variant": "random", "seed": 0, "weights": None, "normalise": None})
+            bare = source.model_copy(
+                update={"variant": "random", "seed": 0, "weights": None, "normalise": None, "open_branches": True}
+            )
             found = _ask("foreign", "describe", self.files, bare, shape)
         else:
             if source.name == "pixels":
@@ -112,4 +116,5 @@ class Entry:
         code = (*self.files, *map(Path, found["files"])) if source.factory else ()
         every = [Layer(**layer) for layer in found["layers"]]
         defaults = found.get("defaults") or [layer.name for layer in every]
-        return Layers(every, defaults, code, found.get("has_weights", False), found.get("ignores_seed", False))
+        has_weights, ignores_seed = found.get("has_weights", False), found.get("ignores_seed", False)
+        return Layers(every, defaults, code, has_weights, ignores_seed, tuple(found["account"]))

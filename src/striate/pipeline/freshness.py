@@ -11,6 +11,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -101,5 +102,6 @@ def remembered(key: str, files: Iterable[Path], compute: Callable[[], dict]) -> 
         if signatures(memo["read"]) == memo["read"]:
             return memo["value"]
     value = json.loads(canonical_json(compute()))
-    write_text(path, canonical_json({"value": value, "read": signatures(value.get("files", []))}))
+    with suppress(OSError):  # a study in a read-only folder can still be checked
+        write_text(path, canonical_json({"value": value, "read": signatures(value.get("files", []))}))
     return value

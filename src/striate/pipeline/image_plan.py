@@ -31,7 +31,7 @@ class ImagePlan(Plan):
 
     def __init__(self, study: Study, local: bool = True) -> None:
         super().__init__(study, local)
-        self.data = survey(study.dataset)
+        self.data = survey(study.dataset, any(model.features for model in study.models))
         self.roster = Roster(study, self.results, self.data)
         self.runs = list(self.roster.runs.values())
         self.n_fits = sum(len(run.layers) for run in self.runs)
@@ -74,7 +74,7 @@ class ImagePlan(Plan):
             needs.refuse_beyond_limits(self.study, "Keeping every activation", Needs(0, round(self.kept_mb())), False)
 
     def _plan_recording(self) -> Job:
-        dataset = self.study.dataset.model_copy(update={"crop": None, "centre": None, "url": None})
+        dataset = self.study.dataset.model_copy(update={"url": None})
         if dataset.name == "cadena2019" and dataset.path is None:
             by_hand = [DOWNLOADS / name for name in ("cadena_ploscb_data.pkl", f"{_CADENA}.zip")]
             path = next(filter(Path.exists, by_hand), DOWNLOADS / "cadena2019.zip")
@@ -125,7 +125,8 @@ class ImagePlan(Plan):
             "runs": [run.model_dump() for run in self.runs_of(model)],
             "statistics": self.study.statistics.model_dump(exclude={"margin"}),
         }
-        return self._job("score", model, settings, [self.recording, *self.blocks[model]])
+        job_needs = needs.with_resamples(self._table_needs, self.data, self.study.statistics.resamples)
+        return self._job("score", model, settings, [self.recording, *self.blocks[model]], (), job_needs)
 
     def _plan_family_check(self, model: str) -> Job:
         runs = [run for run in self.runs_of(model) if not run.source.seed]
@@ -171,6 +172,7 @@ class ImagePlan(Plan):
             "figures": {name: figure.model_dump() for name, figure in self._figure_specs.items()},
             "architectures": list(self.architectures),
             "omitted": self.roster.omitted,
+            "model_account": list(self.roster.account),
             "first_fits": {
                 run.model: run.fit_path(self.results, run.layers[0].name)
                 for run in sorted(self.runs, key=lambda run: run.source.weights is not None)
@@ -192,7 +194,7 @@ def _input_in_words(source: Source, white: float | None) -> str:
     words = ["colour" if source.colour else "grey", "z-scored with one mean and SD over all images"]
     if source.normalise and white:
         mean, sd = (", ".join(f"{value / white:.4g}" for value in values) for values in source.normalise)
-        words[1] = f"scaled from 0 to 1 (white is {white:g}), then normalised with mean {mean} and SD {sd}"
+        words[1] = f"scaled from 0 (black) to 1 (white), then normalised with mean {mean} and SD {sd}"
     if source.square:
         words.append(f"padded to {source.size} x {source.size} if not square")
     return ", ".join(words) + (f"; network from {source.library}" if source.library else "")

@@ -14,7 +14,7 @@ from striate.pipeline.freshness import MEMO, due_marker, void_outdated
 from striate.pipeline.needs import BASE_MINUTES, gpu_count, machine_memory_mb
 from striate.pipeline.plan import Job, plan_study
 from striate.pipeline.worker import WORKFLOW_PID
-from striate.storage import canonical_json
+from striate.storage import canonical_json, refuse_read_only
 from striate.study.load import load_study
 
 _CLUSTER_THREADS = 4
@@ -27,10 +27,12 @@ class Launch:
         local = limits.nodes is None and not workflow.remote_exec
         self.is_main = workflow.is_main_process
         os.environ[WORKFLOW_PID] = str(os.getpid())
+        _allow_braces_in_working_folder()
         overrides = dict(workflow.config_settings.config)
         gpu_partition = overrides.pop("gpu_partition", None)  # the cluster's setting, not the study's
         try:
             study = load_study(workflow.overwrite_configfiles, overrides)
+            refuse_read_only(Path("results") / study.study)
             self.plan = plan_study(study, local)
             gpus = gpu_count() if local and study.device != "cpu" else 0
             if local and study.device == "cuda" and not gpus:
@@ -102,6 +104,19 @@ class Launch:
             print(f"Report: {(self.plan.results / 'report.html').absolute()}", file=sys.stderr)
 
 
+def _has_braces(path: Path) -> bool:
+    """Snakemake takes them for wildcards."""
+    return "{" in str(path) or "}" in str(path)
+
+
+def _allow_braces_in_working_folder() -> None:
+    """Snakemake would fail as it looks for its lock files. There are none, since striate locks each study itself."""
+    if _has_braces(Path.cwd()):
+        from snakemake.persistence import file
+
+        file.listfiles = lambda pattern: ()
+
+
 def _work(job: Job) -> float:
     return job.needs.minutes - BASE_MINUTES
 
@@ -130,7 +145,8 @@ class Directives:
 
     def inputs(self, wildcards: Any) -> dict[str, list[str]]:
         job = self._job(wildcards)
-        named = {"after": job.after, "files": job.files, "due": [self._due] if self._due else []}
+        files = [path for path in job.files if not _has_braces(path)]  # the job's receipt still watches the others
+        named = {"after": job.after, "files": files, "due": [self._due] if self._due else []}
         return {name: list(map(str, paths)) for name, paths in named.items()}
 
     def settings(self, wildcards: Any) -> str:

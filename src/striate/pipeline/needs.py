@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, prod
 from pathlib import Path
 
@@ -38,6 +38,11 @@ def _responses_mb(data: Survey) -> int:
 def table_needs(data: Survey, n_fits: int) -> Needs:
     rows = n_fits * data.n_neurons
     return Needs(LIBRARIES_MB + _responses_mb(data) + _megabytes(1500 * rows), minutes=BASE_MINUTES + rows // 10**4)
+
+
+def with_resamples(needs: Needs, data: Survey, resamples: int) -> Needs:
+    """The bootstrap holds a weight for each test image, and some twenty sums for each neuron."""
+    return replace(needs, mem_mb=needs.mem_mb + _megabytes(8 * resamples * (data.n_images + 20 * data.n_neurons)))
 
 
 def recording_needs(data: Survey) -> Needs:
@@ -94,7 +99,7 @@ def refuse_beyond_limits(study: BaseStudy, what: str, needs: Needs, local: bool)
         if limit and needed > 1000 * limit:
             raise StriateError(
                 f"{what} needs about {needed / 1000:,.1f} GB of {kind}, but the limit is {limit:,.1f} GB. "
-                f'Make the study smaller ("sizes" and "layers"; for movies, "train_bins"), or set '
+                f'Make the study smaller ("sizes", "layers" and "resamples"; for movies, "train_bins"), or set '
                 f'"limits: {{{kind}_gb: ...}}" if the jobs will have more.'
             )
 

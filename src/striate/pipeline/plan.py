@@ -75,11 +75,11 @@ class Plan(ABC):
         files: Iterable[Path] = (),
         job_needs: Needs | None = None,
     ) -> Job:
-        receipts = [job.receipt for job in after]
-        text = canonical_json({"results": self.results, "name": name, **settings})
+        receipts, files = [job.receipt for job in after], list(files)
+        text = canonical_json({"results": self.results, "name": name, "files": files, **settings})
         key = digest(text, fingerprint(*self.steps[rule].code), receipts)[:12]
         receipt = self.results / "receipts" / rule / f"{name}.{key}"
-        job = Job(rule, name, receipt, text, receipts, list(files), job_needs or self._table_needs)
+        job = Job(rule, name, receipt, text, receipts, files, job_needs or self._table_needs)
         return self.jobs.setdefault(receipt, job)
 
 

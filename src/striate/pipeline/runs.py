@@ -57,11 +57,12 @@ class Roster:
     downloads: dict[Path, Download] = field(default_factory=dict)
     training: dict[Path, Recipe] = field(default_factory=dict)
     omitted: list[dict[str, str]] = field(default_factory=list)
+    account: dict[str, None] = field(default_factory=dict)  # lines on how the models' own files were read
 
     def __post_init__(self) -> None:
         crop = crop_shape(self.data.image_shape, self.study.dataset.framing)
         for model in self.study.models:
-            entry = Entry(model, self.data.white, self.data.n_images)
+            entry = Entry(model, self.data.white, self.data.images)
             if model.readout and not model.label and (kind := self._readout(model).kind) != self.study.readout.kind:
                 entry.label += f"_{kind}"
             for size in entry.sizes:
@@ -121,7 +122,7 @@ class Roster:
                 self._omit(entry, control, "not applicable: only the paper's networks have a single-ReLU twin.")
                 continue
             for seed in range(self.study.seeds):
-                yield entry.source(control, size, seed=seed, init=model.init)
+                yield entry.source(control, size, seed=seed, init=model.init, open_branches=not entry.is_built_in)
 
     def _weights(self, entry: Entry) -> Path | None:
         model = entry.model
@@ -155,6 +156,7 @@ class Roster:
                 f"{source.factory} gives the same weights whatever the seed, so it cannot make an untrained "
                 'network. Let it only build the network, and give its checkpoint as "weights".'
             )
+        self.account |= dict.fromkeys(layers.account)
         chosen = layers.chosen(entry.model)
         flat = [layer.name for layer in chosen if layer.n_features and len(layer.shape) != 3]
         if flat and self._readout(entry.model).kind == "factorised":
@@ -173,7 +175,9 @@ class Roster:
             if other.model != run.model:
                 continue
             same_variant = other.source.variant == run.source.variant
-            ignored = {"size", "seed"} if same_variant else {"size", "seed", "variant", "init", "weights"}
+            ignored = (
+                {"size", "seed"} if same_variant else {"size", "seed", "variant", "init", "weights", "open_branches"}
+            )
             if (
                 other.readout != run.readout
                 or other.source.model_dump(exclude=ignored) != run.source.model_dump(exclude=ignored)

@@ -13,12 +13,13 @@ class Step(NamedTuple):
 
 
 _SOLVER = ("readouts", "compute.py", "recordings/trials.py")
-_FIT = (*_SOLVER, "features", "recordings/arrays.py", "pipeline/jobs/fits.py")
+_FEATURE_FILES = tuple(f"recordings/{name}.py" for name in ("arrays", "containers", "matlab", "joins", "names"))
+_FIT = (*_SOLVER, "features", *_FEATURE_FILES, "pipeline/jobs/fits.py")
 _TABLES = ("inference", "scoring", "tables.py")
 _PAGE = (*_TABLES, "report")
 
 IMAGE_STEPS = {
-    "import_recording": Step("data.import_recording", ("recordings",)),
+    "import_recording": Step("data.import_recording", ("recordings", "account.py", "stimuli/geometry.py")),
     "preprocess": Step("data.preprocess_stimuli", ("stimuli",)),
     "simulate_known_depth": Step("data.simulate_known_depth", ("recordings",)),
     "fit": Step("fits.fit_block", _FIT),
@@ -38,7 +39,7 @@ _MOVIE_FIT = (
     *(f"movies/{name}.py" for name in ("folds", "window", "features", "svm", "fit")),
 )
 MOVIE_STEPS = {
-    "import_recording": Step("movie_fits.import_recording", ("recordings", "movies")),
+    "import_recording": Step("movie_fits.import_recording", ("recordings", "movies", "account.py")),
     "fit_fold": Step("movie_fits.fit_fold", _MOVIE_FIT),
     "describe_neurons": Step("movie_scores.describe_neurons", ("movies", *_TABLES)),
     "score": Step("movie_scores.score_model", ("movies", *_TABLES)),

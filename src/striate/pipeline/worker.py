@@ -103,9 +103,8 @@ def run(snakemake: Any) -> None:
     receipt, inputs = snakemake.output.get("receipt"), snakemake.input
     try:
         locks = claim_gpus(_visible_gpus(), gpus) if gpus else []
-        perform(
-            snakemake.params.work, context, receipt and Path(receipt), inputs.get("files", []), inputs.get("after", [])
-        )
+        files = context.settings.get("files", [])
+        perform(snakemake.params.work, context, receipt and Path(receipt), files, inputs.get("after", []))
         for lock in locks:
             lock.release()
     except Exception as error:

@@ -1,27 +1,37 @@
-"""Arrays from the files that labs keep them in: NumPy, MATLAB, HDF5, NetCDF and zarr."""
+"""The array that a file means, with its axes in order and the labels that stand beside it."""
 
 import mmap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from math import prod
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+import psutil
 
-from striate.errors import StriateError, reading
-from striate.recordings.sheets import USUAL_NAMES, choose_variable, plain
-from striate.study.dataset import DataFile
+from striate import account
+from striate.account import IGNORED, Place
+from striate.errors import StriateError, reading, suggestion
+from striate.recordings.containers import Variable, open_variables
+from striate.recordings.grids import choose_variable
+from striate.recordings.names import IMAGE_SUFFIXES
+from striate.recordings.roles import USUAL_NAMES, plain
+from striate.recordings.sheets import Sheet
+from striate.study.dataset import Columns, DataFile
 
-ARRAY_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".nc", ".zarr")
+MOST_ALONG_AN_AXIS = 10**8
 _AXIS_NAMES = {
     "image": [*USUAL_NAMES["stimulus"], "images", "stimuli"],
-    "neuron": [*USUAL_NAMES["neuron"], "neurons", "neuroid"],
+    "neuron": [*USUAL_NAMES["neuron"], "neurons", "cells", "units"],
     "repeat": ["repeat", "repeats", "repetition", "rep", "trial"],
     "time": ["time", "frame", "bin"],
     "y": ["y", "row", "height"],
     "x": ["x", "column", "col", "width"],
     "rgb": ["rgb", "rgba", "colour", "color", "channel"],
 }
+_LISTS_OF_NAMES = ("name", "names", "files", "paths", "ids", "images", "stimuli", "neurons", "cells", "units")
 
 
 @dataclass(frozen=True)
@@ -32,23 +42,30 @@ class Array:
     data: Any
     order: tuple[int, ...]
     axes: tuple[str, ...] | None = None
-    labels: dict[str, np.ndarray] = field(default_factory=dict)  # by axis: the name of each entry
+    dims: tuple[str, ...] | None = None  # the file's own names for its axes, in its own order
+    beside: dict[str, Variable] = field(default_factory=dict)  # the vectors of the same file or group
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.data.shape[axis] for axis in self.order)
 
     def __getitem__(self, rows: slice) -> np.ndarray:
+        size = len(range(self.shape[0])[rows]) * prod(self.shape[1:]) * self.data.dtype.itemsize
+        if size > 10**9 and size > psutil.virtual_memory().total / 2:
+            raise StriateError(f"{self.path} has shape {self.shape}: to read it needs {size / 1e9:,.0f} GB of memory.")
         with reading(self.path, "an array"):
             values = np.asarray(self.data[(slice(None),) * self.order[0] + (rows,)]).transpose(self.order)
-        if isinstance(
-            mapping := getattr(self.data, "base", None), mmap.mmap
-        ):  # pages that were read would otherwise count as the job's memory
+        # Pages that were read would otherwise count as the job's memory.
+        if isinstance(mapping := getattr(self.data, "base", None), mmap.mmap):
             values = values.copy()
             mapping.madvise(mmap.MADV_DONTNEED)
         if values.dtype.kind not in "biuf":
             raise StriateError(f"{self.path} must hold real numbers, but holds {values.dtype}.")
         return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
+        return np.concatenate([self[run[0] : run[-1] + 1] for run in runs])
 
     def arranged(self, layouts: Sequence[tuple[str, ...]]) -> Self:
         """In whichever of these orders has the array's axes. Unnamed axes are taken to be in that order."""
@@ -71,75 +88,105 @@ class Array:
             f"{{path: {self.path.name}, axes: [{', '.join(example)}]}}."
         )
 
+    def labels(self, axis: str, file: DataFile) -> Sheet | None:
+        """The vectors that describe the images or the neurons, as a table with a row for each."""
+        if not self.axes or axis not in self.axes:
+            return None
+        place, role = self.axes.index(axis), "stimulus" if axis == "image" else axis
+        dim = self.dims[self.order[place]] if self.dims else None
+        columns = {
+            name: _vector(self.path, variable)
+            for name, variable in self.beside.items()
+            if (variable.dims == (dim,) if dim else prod(variable.data.shape) == self.shape[place])
+        }
+        if not columns:
+            return None
+        stated = file.columns.model_dump(exclude_none=True)
+        if role not in stated and (names := _name_vectors(columns, role, dim, self.path)):
+            stated[role] = names[0]
+        settings = {"ignore": None, "columns": Columns(**stated)}
+        cells = pd.DataFrame(columns, np.arange(1, self.shape[place] + 1))
+        return Sheet(file.model_copy(update=settings), cells, Place(self.path, "variable"))
 
-def open_arrays(path: Path) -> dict[str, Array]:
-    """Every array in a file, by name."""
-    suffix = path.suffix.lower()
-    if suffix not in ARRAY_SUFFIXES:
-        raise StriateError(f"{path} is not a kind of file that striate reads here: {', '.join(ARRAY_SUFFIXES)}.")
+
+def _name_vectors(columns: dict[str, np.ndarray], role: str, dim: str | None, path: Path) -> list[str]:
+    """Those that name the images or the neurons. Text outranks numbers, and any numbers outrank a mere count."""
+
+    def rank(name: str) -> int:
+        values, called = columns[name], plain(_last_part(name))
+        if values.dtype.kind != "U":
+            return (name == dim or called in USUAL_NAMES[role]) * (1 if (np.diff(values) == 1).all() else 2)
+        files = role == "stimulus" and values[0].lower().endswith(IMAGE_SUFFIXES)
+        return 3 * (files or name == dim or called in (*USUAL_NAMES[role], *_LISTS_OF_NAMES))
+
+    best = max(map(rank, columns))
+    names = sorted((name for name in columns if best and rank(name) == best), key=lambda name: name != dim)
+    if len(names) > 1 and dim not in names:
+        raise StriateError(
+            f'{path}: "{names[0]}" and "{names[1]}" could each name the {role}. Say which: '
+            f'{{path: ..., columns: {{{role}: "{names[0]}"}}}}.'
+        )
+    return names
+
+
+def _last_part(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
+def is_text(variable: Variable) -> bool:
+    return variable.data.dtype.kind in "SUOT"
+
+
+def _vector(path: Path, variable: Variable) -> np.ndarray:
     with reading(path, "an array file"):
-        if suffix in (".nc", ".zarr"):
-            return _labelled(path)
-        backwards = False
-        if suffix == ".npy":
-            found = {path.stem: np.load(path, mmap_mode="r")}
-        elif suffix == ".npz":
-            with np.load(path) as archive:
-                found = dict(archive)
-        else:
-            found, backwards = _hdf5_or_matlab(path)
-    step = -1 if backwards else 1
-    return {name: Array(path, data, tuple(range(data.ndim))[::step]) for name, data in found.items() if data.ndim}
+        values = np.asarray(variable.data[(slice(None),)]).ravel()
+    if not is_text(variable):
+        return values
+    return np.array([value.decode() if isinstance(value, bytes) else str(value) for value in values.tolist()])
 
 
-def read_array(file: DataFile, usual: Sequence[str]) -> Array:
+def open_arrays(file: DataFile, variables: dict[str, Variable] | None = None) -> dict[str, Array]:
+    """Every array of numbers in a file, by name, but for those that it is to `ignore`."""
+    variables = open_variables(file.path) if variables is None else variables
+    place = Place(file.path, "variable")
+    account.holds(place, variables)
+    for name in file.ignore or ():
+        if name not in variables:
+            raise StriateError(f'{file.path} has no "{name}" to ignore. {suggestion(name, variables)}')
+        account.used(place, [name], IGNORED)
+    variables = {name: each for name, each in variables.items() if name not in (file.ignore or ()) and each.data.shape}
+    vectors: dict[str, dict[str, Variable]] = {}
+    for name, variable in variables.items():
+        if prod(variable.data.shape) == max(variable.data.shape) <= MOST_ALONG_AN_AXIS:
+            vectors.setdefault(name.rpartition("/")[0], {})[name] = variable
+
+    arrays = {}
+    for name, variable in variables.items():
+        if not variable.is_coordinate and (not is_text(variable) or len(variables) == 1):
+            axes = variable.dims and tuple(map(_axis_called, variable.dims))
+            beside = vectors.get(name.rpartition("/")[0], {})
+            arrays[name] = Array(
+                file.path, variable.data, tuple(range(len(variable.data.shape))), axes, variable.dims, beside
+            )
+    return arrays
+
+
+def _axis_called(dim: str) -> str:
+    return next((axis for axis, usual in _AXIS_NAMES.items() if plain(dim) in usual), str(dim))
+
+
+def read_array(file: DataFile, purpose: str, usual: Sequence[str], arrays: dict[str, Array] | None = None) -> Array:
     """The array that `file` means. `usual` are variable names that need not be stated."""
-    return with_axes(choose_variable(file.path, open_arrays(file.path), file.variable, usual), file)
+    arrays = open_arrays(file) if arrays is None else arrays
+    return with_axes(choose_variable(Place(file.path, "variable"), arrays, file.variable, purpose, usual), file)
 
 
 def with_axes(array: Array, file: DataFile) -> Array:
-    if file.axes is None:
-        return array
-    if len(file.axes) != len(array.shape):
+    if not prod(array.shape):
+        raise StriateError(f"The array in {file.path} is empty.")
+    if max(array.shape) > MOST_ALONG_AN_AXIS:
+        raise StriateError(f"{file.path} has shape {array.shape}; the limit is {MOST_ALONG_AN_AXIS:,} along an axis.")
+    others = {name: each for name, each in array.beside.items() if each.data is not array.data}
+    if file.axes is not None and len(file.axes) != len(array.shape):
         raise StriateError(f'{file.path} has shape {array.shape}, but "axes" names {len(file.axes)}.')
-    renamed = dict(zip(array.axes or file.axes, file.axes, strict=True))
-    return replace(array, axes=tuple(file.axes), labels={renamed[axis]: v for axis, v in array.labels.items()})
-
-
-def _hdf5_or_matlab(path: Path) -> tuple[dict[str, Any], bool]:
-    """The variables, and whether their axes are stored backwards, as MATLAB's v7.3 files have them."""
-    import h5py
-    from scipy.io import loadmat
-
-    is_matlab = path.suffix.lower() == ".mat"
-    if is_matlab and not h5py.is_hdf5(path):
-        return dict(_fields(loadmat(path), "")), False
-    found: dict[str, Any] = {}
-    file = h5py.File(path, locking=False)
-    file.visititems(lambda name, item: found.update({name: item}) if isinstance(item, h5py.Dataset) else None)
-    return {name: item for name, item in found.items() if not name.startswith("#")}, is_matlab
-
-
-def _fields(variables: dict[str, Any], prefix: str) -> Iterator[tuple[str, np.ndarray]]:
-    """A struct's fields are named like HDF5's: `data/responses`."""
-    for name, value in variables.items():
-        if isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:
-            yield from _fields({part: value.flat[0][part] for part in value.dtype.names}, f"{prefix}{name}/")
-        elif isinstance(value, np.ndarray):
-            yield prefix + name, value
-
-
-def _labelled(path: Path) -> dict[str, Array]:
-    import xarray as xr
-
-    dataset = xr.open_zarr(path, chunks=None, consolidated=False) if path.is_dir() else xr.load_dataset(path)
-    arrays = {}
-    for name, variable in dataset.data_vars.items():
-        axes = {
-            dim: next((axis for axis, usual in _AXIS_NAMES.items() if plain(dim) in usual), str(dim))
-            for dim in variable.dims
-        }
-        labels = {axis: variable[dim].values for dim, axis in axes.items() if dim in variable.coords}
-        labels = {axis: values.astype(str) if values.dtype.kind == "S" else values for axis, values in labels.items()}
-        arrays[str(name)] = Array(path, variable.variable, tuple(range(variable.ndim)), tuple(axes.values()), labels)
-    return arrays
+    return replace(array, axes=tuple(file.axes) if file.axes else array.axes, beside=others)

@@ -2,140 +2,197 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
 
-from striate.errors import StriateError, reading
-from striate.recordings.arrays import Array, read_array
+from striate import account
+from striate.account import Place
+from striate.errors import StriateError, plural
+from striate.recordings.arrays import Array, open_arrays, read_array
+from striate.recordings.image_files import Header, read_header, read_pixels, refuse_too_large
+from striate.recordings.labels import Labels, labels_in
 from striate.recordings.names import IMAGE_SUFFIXES, Names, natural_order
 from striate.recordings.recording import Images
 from striate.study.dataset import DataFile
 
 _LAYOUTS = [("image", "y", "x"), ("image", "y", "x", "rgb")]
-_WHITE = {"bool": 1, "uint8": 255, "uint16": 65535}
-_EXIF_ORIENTATION = 0x0112
+_USUAL_VARIABLES = ("images", "stimuli", "stim", "image", "stimulus")
+_SAMPLE_IMAGES, _SAMPLE_PIXELS = 32, 2**24
 
 
-@dataclass(frozen=True)
 class Stimuli:
-    images: Images
-    names: Names
-    white: float | None  # the value of a white pixel, where the format tells
+    """The images that a folder or a file offers. None is read until it is known which of them were shown."""
+
+    def __init__(self, file: DataFile) -> None:
+        self.labels: Labels = {}
+        self._array: Array | None = None
+        if file.path.is_dir() and file.path.suffix != ".zarr":
+            names = _image_files(file.path)
+            self.names = Names("image", file.path, len(names), np.array(names), is_folder=True)
+            return
+        self._array = _image_array(file)
+        count, sheet = self._array.shape[0], self._array.labels("image", file)
+        column = sheet and sheet.column("stimulus")
+        self.names = Names("image", file.path, count, sheet.text(column).to_numpy() if sheet and column else None)
+        self.labels = labels_in(sheet, "image", np.arange(count)) if sheet else {}
+
+    def open(self, rows: np.ndarray, background: float | None, white: float | None) -> tuple[Images, float | None]:
+        """Those rows' images, and the value of a white pixel in them if it is known."""
+        if self._array is None:
+            folder = ImageFolder([self.names.source / name for name in self.names.labels[rows]], background, white)
+            return folder, folder.white
+        sample = self._array.take(rows[_sample(len(rows), self._array.shape[1:])])
+        bits = {"bool": 8, "uint8": 8, "uint16": 16}.get(sample.dtype.name)
+        white = _white(
+            np.nanmax(sample[..., :3] if sample.ndim == 4 else sample, initial=0), bits, white, self._array.path
+        )
+        return _Rows(self._array, rows, background, white), white
 
 
-def open_stimuli(file: DataFile, background: float | None, white: float | None = None) -> Stimuli:
-    if file.path.is_dir() and file.path.suffix != ".zarr":
-        folder = ImageFolder(file.path, background)
-        names = [path.relative_to(file.path).as_posix() for path in folder.files]
-        return Stimuli(folder, Names("image", file.path, len(names), names), white or folder.white)
+def _image_files(folder: Path) -> list[str]:
+    """In natural order. Hidden files are the system's, not the user's."""
+    paths = [path.relative_to(folder) for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()]
+    names = [path.as_posix() for path in paths if not any(part.startswith((".", "__MACOSX")) for part in path.parts)]
+    images = sorted(sorted(name for name in names if name.lower().endswith(IMAGE_SUFFIXES)), key=natural_order)
+    if not images:
+        raise StriateError(f"{folder} holds no image files ({', '.join(IMAGE_SUFFIXES)}).")
+    account.holds(Place(folder, "file"), sorted(set(names) - set(images)))
+    return images
 
-    stored = read_array(file, ("images", "stimuli", "stim", "image", "stimulus"))
+
+def _image_array(file: DataFile) -> Array:
+    if file.path.suffix.lower() == ".nwb":
+        from striate.recordings.nwb import templates
+
+        arrays = open_arrays(file, templates(file.path))
+    else:
+        arrays = open_arrays(file)
+    stored = read_array(file, "the images", _USUAL_VARIABLES, arrays)
     array = stored.arranged(_LAYOUTS)
     shape = array.shape
     if len(shape) == 4 and shape[3] not in (1, 3, 4):
         raise array.ask_for_axes("its last axis is not one of colours", ["image", "rgb", "y", "x"])
     if stored.axes is None and file.path.suffix.lower() == ".mat" and shape[0] == shape[-1]:
         raise array.ask_for_axes("the images could run along its first axis or its last", ["y", "x", "image"])
-    sample = array[:200]
-    # Bytes that hold only 0 and 1 are a binary image, not a nearly black one.
-    white = white or (1 if sample.dtype.kind == "u" and sample.max() == 1 else _WHITE.get(sample.dtype.name))
-    images = _Channels(array, background, white) if len(shape) == 4 and shape[3] != 3 else array
-    return Stimuli(images, Names("image", file.path, shape[0], array.labels.get("image")), white)
+    refuse_too_large(shape[1:], file.path)
+    account.fact(
+        f"The axes of {file.path.name}, {stored.shape}, are read as ({', '.join(stored.axes or array.axes or ())})"
+    )
+    return array
+
+
+def _sample(count: int, shape: tuple[int, ...]) -> np.ndarray:
+    """Spread over the images, and at random, since stimulus sets are often periodic."""
+    size = max(1, min(count, _SAMPLE_IMAGES, _SAMPLE_PIXELS // prod(shape)))
+    return np.sort(np.random.default_rng(0).choice(count, size, replace=False))
+
+
+def _white(brightest: float, bits: int | None, stated: float | None, source: Path) -> float | None:
+    """The type tells, unless the values fill so little of it that they may have fewer bits."""
+    if stated and brightest and not 0.02 < brightest / stated < 2:
+        raise StriateError(f'"white" is {stated:g}, but the pixels of {source} reach {brightest:g}.')
+    if stated or bits is None:
+        return stated
+    if brightest == 1:  # a binary image, not a nearly black one
+        return 1
+    if bits == 16 and brightest < 2**15:
+        account.note(
+            f"the pixels of {source.name} have 16 bits but reach only {brightest:g}, so what white is stays open. "
+            'A model that needs to know will ask for the dataset\'s "white".'
+        )
+        return None
+    return 2**bits - 1
 
 
 def _over_background(rgba: np.ndarray, white: float | None, background: float | None, name: object) -> np.ndarray:
     """What the screen showed through a transparent pixel cannot be told from the file."""
     colours, alpha = rgba[..., :-1], rgba[..., -1:]
-    if (alpha == (white or alpha.max())).all():
+    if alpha.min() == alpha.max() >= (white or alpha.max()):
         return colours
     if background is None or white is None:
         raise StriateError(
             f'{name} has transparent pixels. Set the dataset\'s "background" to the grey that was behind '
             "them, from 0 (black) to 1 (white)" + ("." if white else ', and "white" to the value of white.')
         )
-    return colours * (alpha / white) + background * (white - alpha)
+    opacity = alpha / max(white, alpha.max())
+    return colours * opacity + background * white * (1 - opacity)
 
 
 @dataclass(frozen=True)
-class _Channels:
-    """An array whose last axis is one grey channel, or RGBA."""
+class _Rows:
+    """Some of an array's images, whose last axis may be one grey channel, or RGBA."""
 
     array: Array
+    rows: np.ndarray
     background: float | None
     white: float | None
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.array.shape[:3] + ((3,) if self.array.shape[3] == 4 else ())
+        return (len(self.rows), *self.array.shape[1:3], *((3,) if self.array.shape[3:] > (1,) else ()))
 
     def __getitem__(self, rows: slice) -> np.ndarray:
-        values = self.array[rows]
-        if len(self.shape) == 3:
-            return values[..., 0]
-        return _over_background(values, self.white, self.background, self.array.path).astype(np.float32)
+        values = self.array.take(self.rows[rows])
+        if values.shape[3:] == (4,):
+            return _over_background(values, self.white, self.background, self.array.path).astype(np.float32)
+        return values.reshape(-1, *self.shape[1:])
 
 
 class ImageFolder:
-    """The image files under a folder, in natural order. Only their headers are read until it is sliced."""
+    """Image files. Every bit depth is put on the scale of bytes, so that a folder may mix them."""
 
-    def __init__(self, folder: Path, background: float | None) -> None:
-        self.background = background
-        self.files = sorted(
-            (
-                path
-                for path in folder.rglob("*")
-                if path.suffix.lower() in IMAGE_SUFFIXES
-                and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
-            ),
-            key=lambda path: natural_order(path.relative_to(folder).as_posix()),
+    def __init__(self, files: list[Path], background: float | None, white: float | None) -> None:
+        self.files, self.background = files, background
+        self._headers = headers = [read_header(path) for path in files]
+        usual = Counter(tuple(sorted(header.sides)) for header in headers).most_common(1)[0][0]
+        typical = next(row for row, header in enumerate(headers) if tuple(sorted(header.sides)) == usual)
+        self._sides = read_pixels(files[typical], headers[typical]).shape[:2]
+        for path, header in zip(files, headers, strict=True):
+            if tuple(sorted(header.sides)) != usual:
+                raise self._odd_size(path, header.sides)
+            if (header.bits is None) != (headers[0].bits is None):
+                raise StriateError(f"Only one of {path} and {files[0]} has 32-bit pixels, so their scales differ.")
+        self.shape = (len(files), *self._sides, *((3,) if any(header.colour for header in headers) else ()))
+        depths = {header.bits for header in headers}
+        self._dtype = np.uint8 if depths == {8} and background is None else np.float32
+        self._gains, self.white = self._scales(depths, white)
+        account.fact(f"Read from {files[0].parent.name}: {plural(len(files), 'image file')}, turned as any tags say")
+
+    def _scales(self, depths: set[int | None], stated: float | None) -> tuple[dict[int | None, float], float | None]:
+        """What the pixels of each depth are multiplied by, and what white then is. `stated` is the deepest's."""
+        deepest = max(depths, key=lambda bits: bits or 0)
+        rows = np.flatnonzero([header.bits == deepest for header in self._headers])
+        sample = [read_pixels(self.files[row], self._headers[row]) for row in rows[_sample(len(rows), self._sides)]]
+        brightest = max(np.nanmax(each[..., : 3 if each.shape[2] > 2 else 1], initial=0) for each in sample)
+        folder = self.files[0].parent
+        white = _white(brightest, deepest, stated, folder)
+        gains = {bits: 255 / (2**bits - 1) if bits else 1 for bits in depths}
+        if len(depths) == 1:
+            return gains, white and white * gains[deepest]
+        if white is None:
+            raise StriateError(
+                f"{folder} mixes bit depths, and its 16-bit files reach only {brightest:g}. Set the dataset's "
+                '"white" to the value of white in those.'
+            )
+        return gains | {deepest: 255 / white}, 255
+
+    def _odd_size(self, path: Path, sides: tuple[int, ...]) -> StriateError:
+        return StriateError(
+            "{} is {} x {} pixels, but others beside it are {} x {}.".format(path, *sides, *self._sides)
         )
-        if not self.files:
-            raise StriateError(f"{folder} holds no image files ({', '.join(IMAGE_SUFFIXES)}).")
-        sizes, modes = zip(*map(_header, self.files), strict=True)
-        usual = Counter(sizes).most_common(1)[0][0]
-        for path, size, mode in zip(self.files, sizes, modes, strict=True):
-            if size != usual:
-                raise StriateError(
-                    f"{path} is {size[0]} x {size[1]} pixels, but most images beside it are {usual[0]} x {usual[1]}."
-                )
-            if (mode in "IF") != (modes[0] in "IF"):
-                raise StriateError(f"Only one of {path} and {self.files[0]} has 32-bit pixels, so their scales differ.")
-        # Every bit depth is put on one scale, so that a folder may mix them. 32-bit pixels have no fixed one.
-        self.white = None if modes[0] in "IF" else 255
-        self.shape = (len(self.files), *usual, *((3,) if "RGB" in modes else ()))
-        self._dtype = np.uint8 if set(modes) <= {"L", "RGB"} and background is None else np.float32
 
     def __getitem__(self, rows: slice) -> np.ndarray:
-        files = self.files[rows]
-        batch = np.empty((len(files), *self.shape[1:]), self._dtype)
-        for path, out in zip(files, batch, strict=True):
-            pixels = self._pixels(path)
-            out[:] = pixels.reshape(*out.shape[:2], -1) if out.ndim == 3 else pixels.reshape(out.shape)
+        batch = np.empty((len(self.files[rows]), *self.shape[1:]), self._dtype)
+        for path, header, out in zip(self.files[rows], self._headers[rows], batch, strict=True):
+            pixels = self._pixels(path, header)
+            out[:] = pixels if out.ndim == 3 else pixels[..., 0]
         return batch
 
-    def _pixels(self, path: Path) -> np.ndarray:
-        with reading(path, "an image"), Image.open(path) as file:
-            mode, image = _mode(file), ImageOps.exif_transpose(file)
-            if mode not in ("L", "RGB"):
-                return np.asarray(image) / (257 if mode == "I;16" else 1)
-            if image.has_transparency_data:
-                return _over_background(np.asarray(image.convert(mode + "A")), 255, self.background, path)
-            return np.asarray(image.convert(mode))
-
-
-def _mode(image: Image.Image) -> str:
-    """L, RGB, I;16, I or F."""
-    if image.mode in ("1", "L", "LA"):
-        return "L"
-    return image.mode[:4] if image.mode[0] in "IF" else "RGB"
-
-
-def _header(path: Path) -> tuple[tuple[int, int], str]:
-    with reading(path, "an image"), Image.open(path) as image:
-        if image.format == "TIFF" and getattr(image, "n_frames", 1) > 1:
-            raise StriateError(f"{path} holds several pages. Save one image a file.")
-        # Looking for a PNG's EXIF would decode it; TIFF's size already allows for its orientation.
-        turned = image.format in ("JPEG", "MPO") and image.getexif().get(_EXIF_ORIENTATION, 1) > 4
-        return image.size if turned else image.size[::-1], _mode(image)
+    def _pixels(self, path: Path, header: Header) -> np.ndarray:
+        pixels, gain = read_pixels(path, header), self._gains[header.bits]
+        if pixels.shape[:2] != self._sides:
+            raise self._odd_size(path, pixels.shape[:2])
+        pixels = pixels if gain == 1 else (pixels * gain).astype(np.float32)
+        return pixels if pixels.shape[2] % 2 else _over_background(pixels, self.white, self.background, path)

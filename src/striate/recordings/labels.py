@@ -1,67 +1,170 @@
-"""Optional tables about each image or each neuron."""
+"""Labels of images and neurons, from whichever tables have them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from striate.errors import StriateError, listing
-from striate.recordings.names import Names, key
-from striate.recordings.responses import in_order, refuse_doubled
-from striate.recordings.sheets import Sheet
+from striate import account
+from striate.errors import StriateError, listing, plural
+from striate.recordings.columns import combined, follows
+from striate.recordings.identity import full_names, identify, name_columns
+from striate.recordings.joins import by_position
+from striate.recordings.names import IMAGE_SUFFIXES, Join, Names, key
+from striate.recordings.roles import IMAGE_LABELS, NEURON_LABELS, plain
+from striate.recordings.sheets import Sheet, purpose_of
 from striate.study.dataset import DataFile
 
-IMAGE_LABELS = ("family", "image_type", "split")
-NEURON_LABELS = ("session", "subject", "layer", "depth")
+# By role. Each is indexed by the image's or the neuron's row, and named by the file that it came from.
+Labels = dict[str, pd.Series]
+
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+_MAY_BE_BLANK = ("family", "image_type", "layer")
 
 
-def read_labels(file: DataFile, things: Names) -> tuple[Names, dict[str, np.ndarray]]:
-    """The labels in the order of `things`. If those had no names, the table's rows name them in order."""
+def labels_in(sheet: Sheet, kind: str, owners: np.ndarray) -> Labels:
+    """`owners` is the image or the neuron that each row is about, or -1."""
+    rows = np.flatnonzero(owners >= 0)
+    distinct, firsts = np.unique(owners[rows], return_index=True)
+    labels = {}
+    for role in IMAGE_LABELS if kind == "image" else NEURON_LABELS:
+        if (column := _split_column(sheet) if role == "split" else sheet.find(role)) is None:
+            continue
+        if follows(sheet.codes(column)[rows], owners[rows]):
+            labels[role] = pd.Series(_values(sheet, role, column)[rows[firsts]], distinct, name=sheet.path)
+            sheet.claim([column], purpose_of(role))
+        elif role in ("family", "split") or getattr(sheet.file.columns, role):
+            raise StriateError(
+                f'{sheet.path} gives one {kind} more than one "{column}". Give each a single one, or list the '
+                'column under "ignore".'
+            )
+    return labels
+
+
+def _split_column(sheet: Sheet) -> str | None:
+    """By its name; or by its values, where the name could mean something else."""
+    usual = sheet.candidates("split")
+    if usual and (sheet.file.columns.split or "split" in plain(usual[0])):
+        return usual[0]
+    first_row = sheet.cells.iloc[0][sheet.unclaimed]
+    for column in (name for name, cell in first_row.items() if isinstance(cell, str) and key(cell) in _SPLITS):
+        if column in usual or all(key(value) in _SPLITS for value in sheet.text(column, blank=True).unique()):
+            return column
+    return None
+
+
+def _values(sheet: Sheet, role: str, column: str) -> np.ndarray:
+    if role == "depth":
+        return sheet.numbers([column])[:, 0]
+    codes, distinct = pd.factorize(sheet.text(column, blank=role in _MAY_BE_BLANK))
+    keys = [key(value) for value in distinct]
+    if role != "split":  # "Monkey A" and "monkey a" are one label, spelt as it first was
+        return pd.Series(distinct).groupby(keys).transform("first").to_numpy(str)[codes]
+    for code in (code for code, name in enumerate(keys) if name not in _SPLITS):
+        raise StriateError(
+            f'{sheet.line((codes == code).argmax())}: the split "{distinct[code]}" is not train, validation or test.'
+        )
+    return np.array([_SPLITS[name] for name in keys])[codes]
+
+
+def gather(sources: Sequence[Labels], things: Names, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """Each label of these rows of `things`. Files that both give one must agree on it."""
+    found: dict[str, np.ndarray] = {}
+    origins: dict[str, object] = {}
+    for role, labels in (item for source in sources for item in source.items()):
+        values = labels.to_numpy()[things.places_in(labels.index.to_numpy(), rows, labels.name)]
+        if role != "depth":
+            values = values.astype(str)
+        if role == "family":  # an image with none is a family of its own
+            values = np.where(values == "", np.char.add("image ", rows.astype(str)), values)
+        if role in found and not _agree(role, found[role], values):
+            raise StriateError(
+                f"{origins[role]} and {labels.name} disagree on the {things.kind}s' {role.replace('_', ' ')}. List "
+                'that column under "ignore" in one of them.'
+            )
+        found[role], origins[role] = values, labels.name
+    return found
+
+
+def _agree(role: str, first: np.ndarray, second: np.ndarray) -> bool:
+    if role == "depth":
+        return np.allclose(first, second, equal_nan=True)
+    same_groups = np.array_equal(combined(first), combined(second))
+    return np.array_equal(first, second) if role == "split" else same_groups
+
+
+@dataclass(frozen=True)
+class Info:
+    """A `stimulus_info` or `neuron_info` table."""
+
+    things: Names  # if they had no names, the table's rows may have named them
+    labels: Labels
+    chosen: np.ndarray  # for each of them, whether the table's `select` keeps it
+
+
+def read_info(file: DataFile | None, things: Names) -> Info:
+    if file is None:
+        return Info(things, {}, np.ones(things.count, bool))
     sheet = Sheet(file)
-    role, roles = ("stimulus", IMAGE_LABELS) if things.kind == "image" else ("neuron", NEURON_LABELS)
-    order = np.arange(things.count)
-    if column := sheet.column(role):
-        names = sheet.text(column)
-        numbers = names.map(key)
-        counts_rows = numbers.str.isdigit().all() and numbers.astype(float).max() <= things.count
-        if things.names is None and not counts_rows:
-            in_order(len(sheet), file.path, things)
-            things = Names(things.kind, file.path, things.count, names.to_numpy())
-        else:
-            rows, _ = things.rows(names, file.path)
-            refuse_doubled(rows, names, file.path)
-            order = rows.argsort()
-    elif things.names is not None:
-        sheet.required(role)
-    else:
-        in_order(len(sheet), file.path, things)
+    things, (rows, how) = _join(sheet, things)
+    account.fact(f"Labels in {file.path.name} matched to {things.kind}s {how}")
+    if strangers := (rows < 0).sum():
+        account.note(
+            f"left out of {sheet.place}, as {things.source.name} has no such {things.kind}: "
+            f"{plural(strangers, 'row')}, on lines {listing(sheet.cells.index[rows < 0])}."
+        )
+    rows = np.where(sheet.chosen(file.select), rows, -1)
+    listed = np.unique(rows[rows >= 0])
+    if not len(listed):
+        raise StriateError(f'"select" in {file.path} keeps no {things.kind} of {things.source}.')
+    things.places_in(rows, listed, file.path)
+    chosen = np.isin(np.arange(things.count), listed) | (file.select is None)
+    note_left_out(things, ~chosen, f'not chosen by "select" in {file.path.name}')
 
-    columns = {label: found for label in roles if (found := sheet.column(label))}
-    if not columns and (unused := [name for name in sheet.cells if name not in (column, "")]):
+    labels = labels_in(sheet, things.kind, rows)
+    if not (labels or file.select) and (unused := [name for name in sheet.unclaimed if name]):
+        roles = IMAGE_LABELS if things.kind == "image" else NEURON_LABELS
         raise StriateError(
             f"{file.path} has none of the columns {listing(roles)}; it has {listing(unused)}. Say what they are, "
             f'as in {{path: ..., columns: {{{roles[0]}: NAME}}}}, or list them under "ignore".'
         )
-    return things, {label: _values(sheet, label, found)[order] for label, found in columns.items()}
+    return Info(things, labels, chosen)
 
 
-def _values(sheet: Sheet, label: str, column: str) -> np.ndarray:
-    if label == "depth":
-        return sheet.numbers([column])[:, 0]
-    values = sheet.text(column, blank=label in ("family", "image_type", "layer"))
-    keys = values.map(key)
-    if label == "split":
-        if (unknown := ~keys.isin(_SPLITS)).any():
-            raise StriateError(
-                f'{sheet.path}, line {unknown.idxmax()}: the split "{values[unknown.idxmax()]}" is not train, '
-                "validation or test."
-            )
-        return keys.map(_SPLITS).to_numpy(str)
-    # "Monkey A" and "monkey a" are one label, spelt as it first was.
-    values = values.groupby(keys).transform("first")
-    if label == "family":  # an image with none is a family of its own
-        values = values.mask(values == "", pd.Series([f"line {line}" for line in values.index], values.index))
-    return values.to_numpy(str)
+def note_left_out(things: Names, left_out: np.ndarray, why: str) -> None:
+    if left_out.any():
+        count = plural(left_out.sum(), things.kind)
+        account.note(f"left out of {things.source.name}, as {why}: {count}, {listing(things.labels[left_out], 20)}.")
+
+
+def _join(sheet: Sheet, things: Names) -> tuple[Names, Join]:
+    is_images = things.kind == "image"
+    columns = list(filter(None, [sheet.column("stimulus")])) if is_images else name_columns(sheet)
+    if not columns:
+        if things.names is not None and not sheet.file.order:
+            raise sheet.ask_for("stimulus" if is_images else "neuron")
+        return things, by_position(len(sheet), sheet.file, things, sheet)
+    if is_images:
+        names = sheet.text(columns[0]).to_numpy()
+    else:
+        places = filter(None, map(sheet.find, things.places))
+        names = np.array(full_names(sheet, list(dict.fromkeys([*places, *columns]))))
+    if things.names is not None or _are_row_numbers(sheet, names, things):
+        return things, things.join(names, sheet.file, strangers=True)
+
+    rows = by_position(len(sheet), sheet.file, things).rows
+    named = Names("image", sheet.path, things.count, names) if is_images else identify(sheet).neurons
+    return named, Join(rows, f"by position, which names them {listing(named.labels, 3)}")
+
+
+def _are_row_numbers(sheet: Sheet, names: np.ndarray, things: Names) -> bool:
+    """`7.png` is a name; and so is 7, in a table that has no other use than to give names."""
+    keys = [key(name) for name in names]
+    if any(name.lower().endswith(IMAGE_SUFFIXES) for name in names) or not all(map(str.isdecimal, keys)):
+        return False
+    return bool(sheet.unclaimed) and max(map(int, keys)) <= things.count and len(set(keys)) == len(keys)

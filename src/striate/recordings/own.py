@@ -2,55 +2,96 @@
 
 import numpy as np
 
-from striate.errors import StriateError
-from striate.recordings import responses
-from striate.recordings.images import open_stimuli
-from striate.recordings.labels import read_labels
+from striate import account
+from striate.errors import StriateError, listing, plural
+from striate.recordings import nwb
+from striate.recordings.counting import Counting, count_spikes
+from striate.recordings.grids import TABLE_SUFFIXES
+from striate.recordings.images import Stimuli
+from striate.recordings.labels import Info, gather, note_left_out, read_info
 from striate.recordings.names import Names
 from striate.recordings.recording import Recording
-from striate.recordings.sheets import TABLE_SUFFIXES
-from striate.recordings.spikes import count_spikes, read_spikes
+from striate.recordings.response_tables import from_table
+from striate.recordings.responses import Responses, from_array
+from striate.recordings.spikes import read_spikes
 from striate.recordings.trials import differs
 from striate.study.dataset import Dataset
 
 
 def load_own(dataset: Dataset) -> Recording:
+    with account.keeping() as kept:
+        recording = _load(dataset)
+    recording.notes |= {"account": kept.lines(), "misalignments": kept.misalignments}
+    return recording
+
+
+def _load(dataset: Dataset) -> Recording:
     assert dataset.stimuli
-    stimuli = open_stimuli(dataset.stimuli, dataset.background, dataset.white)
-    images = stimuli.names
-    by_stimulus: dict[str, np.ndarray] = {}
-    if dataset.stimulus_info:
-        images, by_stimulus = read_labels(dataset.stimulus_info, images)
+    stimuli = Stimuli(dataset.stimuli)
+    image_info = read_info(dataset.stimulus_info, stimuli.names)
+    images = image_info.things
+    found, neuron_info = _read_responses(dataset, images)
+    neurons, source = neuron_info.things, found.neurons.source
+    account.fact(f"Responses matched to images {found.matched}")
 
-    def labelled(neurons: Names, known: dict[str, np.ndarray]) -> tuple[Names, dict[str, np.ndarray]]:
-        neurons, more = read_labels(dataset.neuron_info, neurons) if dataset.neuron_info else (neurons, {})
-        return neurons, known | more
+    shown = np.isin(np.arange(images.count), found.shown)
+    note_left_out(images, ~shown & image_info.chosen, f"{source.name} has no trial of them")
+    rows, cells = np.flatnonzero(shown & image_info.chosen), np.flatnonzero(neuron_info.chosen)
+    trials = found.trials if len(rows) == images.count else found.trials[:, rows]
+    trials = trials if len(cells) == neurons.count else trials[..., cells]
+    if not len(rows) or not differs(trials.reshape(-1, len(cells))).any():
+        raise StriateError(f"No neuron in {source} has a response that varies.")
+    _count_trials(trials, images.labels[rows])
 
-    if file := dataset.responses:
-        is_table = file.path.suffix.lower() in TABLE_SUFFIXES
-        found = (responses.from_table if is_table else responses.from_array)(file, images)
-        neurons, by_neuron = labelled(found.neurons, found.by_neuron)
-    else:
-        file = dataset.spikes
-        assert file
-        assert dataset.window
-        if dataset.onsets is None and file.path.suffix.lower() != ".nwb":
-            raise StriateError('Spike times in a table need "onsets": a table of each presentation\'s image and time.')
-        spikes = read_spikes(file)
-        neurons, by_neuron = labelled(spikes.neurons, spikes.by_neuron)
-        found = count_spikes(spikes, dataset.onsets or file, dataset.window, images, by_neuron.get("session"))
-
-    if not differs(found.trials.reshape(-1, found.trials.shape[2])).any():
-        raise StriateError(f"No neuron in {file.path} has a response that varies.")
-    if images.names is not None:
-        by_stimulus = {"stimulus_name": images.names} | by_stimulus
-    if neurons.names is not None:
-        by_neuron["neuron"] = neurons.names
+    by_stimulus = gather([stimuli.labels, found.by_image, image_info.labels], images, rows)
+    if images.names is not None or len(rows) < images.count:
+        first = 1 if found.matched.endswith("from 1") else 0
+        by_stimulus = {"stimulus_name": rows + first if images.names is None else images.names[rows]} | by_stimulus
+    by_neuron = gather([found.by_neuron, neuron_info.labels], neurons, cells)
+    by_neuron["neuron"] = neurons.labels[cells]
+    pixels, white = stimuli.open(rows, dataset.background, dataset.white)
+    unused = np.setdiff1d(np.arange(images.count), rows)
     notes = {
-        "title": file.path.name,
+        "title": source.name,
         "degrees": dataset.degrees,
-        "white": stimuli.white,
+        "white": white,
         "background": dataset.background,
         "matched": found.matched,
+        "source_of_images": {
+            "is_folder": images.is_folder,
+            "has_names": images.names is not None,
+            "unused": dict(zip(map(str, unused), images.labels[unused].astype(str).tolist(), strict=True)),
+        },
     }
-    return Recording(stimuli.images, found.trials, str(dataset.stimuli.path), by_stimulus, by_neuron, notes=notes)
+    return Recording(pixels, trials, str(dataset.stimuli.path), by_stimulus, by_neuron, notes=notes)
+
+
+def _read_responses(dataset: Dataset, images: Names) -> tuple[Responses, Info]:
+    if file := dataset.responses:
+        found = (from_table if file.path.suffix.lower() in TABLE_SUFFIXES else from_array)(file, images)
+        return found, read_info(dataset.neuron_info, found.neurons)
+    assert dataset.spikes
+    assert dataset.window
+    if dataset.onsets is None and not nwb.is_nwb(dataset.spikes.path):
+        raise StriateError('Spike times in a table need "onsets": a table of each presentation\'s image and time.')
+    spikes = read_spikes(dataset.spikes)
+    if dataset.onsets:
+        spikes.refuse_unused_settings()
+    info = read_info(dataset.neuron_info, spikes.neurons)
+    cells, sessions = np.flatnonzero(info.chosen), None
+    if "session" in (labels := gather([spikes.by_neuron, info.labels], info.things, cells)):
+        sessions = np.full(len(info.chosen), "", object)
+        sessions[cells] = labels["session"]
+    counting = Counting(dataset.window, dataset.overlap, dataset.spikes.zeros == "real")
+    return count_spikes(spikes, dataset.onsets or spikes.file, counting, images, sessions, info.chosen), info
+
+
+def _count_trials(trials: np.ndarray, names: np.ndarray) -> None:
+    seen = np.isfinite(trials)
+    taken = seen.any(2)
+    account.fact(
+        f"Trials: {taken.sum():,}, with {plural(seen.sum(), 'response')} of single neurons and "
+        f"{taken.sum() * trials.shape[2] - seen.sum():,} missing"
+    )
+    if len(empty := names[~taken.any(0)]):
+        account.note(f"every trial is missing for {plural(len(empty), 'image')}, {listing(empty)}.")

@@ -1,156 +1,200 @@
-"""Spike times, from a table, arrays or an NWB file, and their counts in a window after each onset."""
+"""Each neuron's spike times, from a table, arrays or an NWB file."""
 
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field, replace
+from math import prod
 
 import numpy as np
 import pandas as pd
 
-from striate.errors import StriateError, reading
-from striate.recordings.arrays import ARRAY_SUFFIXES, open_arrays
+from striate import account
+from striate.account import Place
+from striate.errors import StriateError, listing, plural
+from striate.recordings import nwb
+from striate.recordings.arrays import Array, open_arrays, with_axes
+from striate.recordings.clocks import refuse_restarts, refuse_restarts_by
+from striate.recordings.columns import combined, follows, refuse_odd_ones, without_behaviour
+from striate.recordings.containers import ARRAY_SUFFIXES
+from striate.recordings.grids import choose_variable
+from striate.recordings.identity import identify
+from striate.recordings.labels import Labels, labels_in
 from striate.recordings.names import Names, key, natural_order
-from striate.recordings.responses import Responses, empty_trials, number_neurons
-from striate.recordings.sheets import Sheet, choose_variable
+from striate.recordings.responses import neurons_of
+from striate.recordings.roles import USUAL_NAMES, is_behaviour, plain
+from striate.recordings.sheets import Sheet
 from striate.study.dataset import DataFile
+
+_USUAL_VARIABLES = ("spikes", "spiketimes", "times", "spk", "st", "timestamps")
+_DOUBTFUL_QUALITY = ("noise", "artifact", "artefact", "bad")
+_MOST_KINDS = 64  # a column with more values than this is a measurement, not part of a unit's name
 
 
 @dataclass(frozen=True)
 class SpikeTrains:
     neurons: Names
     times: list[np.ndarray]  # each sorted
-    by_neuron: dict[str, np.ndarray] = field(default_factory=dict)
+    file: DataFile  # for an NWB file, with the settings that are left for its presentations
+    by_neuron: Labels = field(default_factory=dict)
     observed: list[np.ndarray] | None = None  # each neuron's (start, stop) periods, if it was not always held
+    invalid: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))  # periods in which none was
 
-
-def _is_nwb(path: Path) -> bool:
-    return path.suffix.lower() == ".nwb"
-
-
-def _open_nwb(path: Path) -> Any:
-    try:
-        from pynwb import NWBHDF5IO
-    except ImportError:
-        raise StriateError(f"Reading {path} needs pynwb: pip install pynwb") from None
-    return NWBHDF5IO(path, "r")
+    def refuse_unused_settings(self) -> None:
+        """For when the presentations are not read from the same entry."""
+        if nwb.is_nwb(self.file.path) and (names := [*(self.file.select or ()), *(self.file.ignore or ())]):
+            raise StriateError(f"The units of {self.file.path} have no column {listing(names)}.")
+        if self.file.blank or self.file.first is not None:
+            raise StriateError(f'"blank" and "first" do not apply to the spike times of {self.file.path}.')
 
 
 def read_spikes(file: DataFile) -> SpikeTrains:
-    if _is_nwb(file.path):
-        with reading(file.path, "an NWB file"), _open_nwb(file.path) as io:
-            units = io.read().units
-            if units is None:
-                raise StriateError(f"{file.path} has no units table.")
-            return SpikeTrains(
-                Names("neuron", file.path, len(units), units.id[:]),
-                [np.sort(times) for times in units["spike_times"][:]],
-                observed=list(units["obs_intervals"][:]) if "obs_intervals" in units.colnames else None,
+    if nwb.is_nwb(file.path):
+        spikes = _from_nwb(file)
+    else:
+        spikes = _from_arrays(file) if file.path.suffix.lower() in ARRAY_SUFFIXES else _from_table(file)
+    trains, padding, doubled = [], 0, {}
+    for name, stored in zip(spikes.neurons.labels, spikes.times, strict=True):
+        times = stored[~np.isnan(stored)]
+        if not np.isfinite(times).all():
+            raise StriateError(f'{file.path}: neuron "{name}" has an infinite spike time.')
+        trains.append(_without_doubles(np.sort(times)))
+        padding += len(stored) - len(times)
+        if len(trains[-1]) < len(times):
+            doubled[name] = len(times) - len(trains[-1])
+        else:
+            refuse_restarts(times, f'{file.path}: the spike times of neuron "{name}"')
+    if padding:
+        account.note(f"left out of {file.path.name}, as padding: {plural(padding, 'blank or NaN spike time')}.")
+    if doubled:
+        count = plural(sum(doubled.values()), "spike")
+        account.note(
+            f"left out of {file.path.name}, as copies of another at the same time: {count} of {listing(doubled)}."
+        )
+    return replace(spikes, times=trains)
+
+
+def _without_doubles(times: np.ndarray) -> np.ndarray:
+    """On a coarse clock, two spikes can share a time; it is then about as common for them to be one tick apart."""
+    gaps = np.diff(times)
+    if gaps.all():
+        return times
+    distinct, counts = np.unique(times, return_counts=True)
+    if len(distinct) >= 10 and counts.min() > 1 and (counts % counts.min() == 0).all():  # all were saved again
+        return distinct.repeat(counts // counts.min())
+    steps = gaps[gaps > 0]
+    tick = steps.min(initial=np.inf)
+    finely_timed = len(steps) and (
+        tick < 0.01 * np.median(steps) or (np.abs((steps / tick + 0.5) % 1 - 0.5) > 0.1).mean() > 0.5
+    )
+    return distinct if finely_timed and (gaps == 0).sum() > 3 * (steps < 1.5 * tick).sum() + 3 else times
+
+
+def _from_nwb(file: DataFile) -> SpikeTrains:
+    units = nwb.read_units(file)
+    cells, neurons = identify(units.sheet)
+    labels = labels_in(units.sheet, "neuron", cells)
+    _note_quality(units.sheet, cells)
+    return SpikeTrains(neurons, units.times, units.rest, labels, units.observed, units.invalid)
+
+
+def _note_quality(sheet: Sheet, cells: np.ndarray) -> None:
+    for column in sheet.wordy(sheet.unclaimed):
+        values = sheet.text(column, blank=True)
+        for value in (value for value in values.unique() if key(value) in _DOUBTFUL_QUALITY):
+            count = plural(len(np.unique(cells[(values == value).to_numpy()])), "unit")
+            account.note(
+                f'{sheet.place} has {count} whose "{column}" is "{value}", and they are fitted. To leave them out, '
+                f'name the values to keep: {{path: ..., select: {{"{column}": [...]}}}}.'
             )
-    if file.path.suffix.lower() in ARRAY_SUFFIXES:
-        return _from_arrays(file)
+
+
+def _from_table(file: DataFile) -> SpikeTrains:
     sheet = Sheet(file)
-    cells, neurons, labels = number_neurons(sheet, sheet.text(sheet.required("neuron")))
-    # A blank time lists a neuron that never fired.
-    trains = pd.Series(sheet.numbers([sheet.required("time")])[:, 0]).groupby(cells)
-    return SpikeTrains(neurons, [np.sort(times.dropna().to_numpy()) for _, times in trains], labels)
+    sheet.select()
+    times = sheet.numbers([sheet.required("time")])[:, 0]  # a blank one lists a neuron that never fired
+    cells, neurons = identify(sheet, pd.qcut(times, 20, labels=False, duplicates="drop"))
+    labels = labels_in(sheet, "neuron", cells)
+    trials = {column for role in ("repeat", "block") for column in sheet.usual(role)}
+    sessions = sheet.codes(column) if (column := sheet.find("session")) else np.zeros(len(sheet), int)
+    for column in sheet.unclaimed:
+        if column in trials:
+            refuse_restarts_by(sheet, column, times, sessions)
+        elif column not in sheet.usual("stimulus") and _might_part_neurons(sheet, column, cells):
+            raise StriateError(
+                f'{file.path}: spikes of one neuron differ in "{column}". If it tells neurons apart, add it to '
+                '"columns: {neuron: [...]}"; if not, "select" some of its values or list it under "ignore".'
+            )
+    _note_quality(sheet, cells)
+    trains = np.split(times[np.argsort(cells, kind="stable")], np.bincount(cells).cumsum()[:-1])
+    return SpikeTrains(neurons, trains, file, labels)
+
+
+def _might_part_neurons(sheet: Sheet, column: str, cells: np.ndarray) -> bool:
+    codes = sheet.codes(column)
+    recurs = codes.max() < _MOST_KINDS and combined(codes, cells).max() + 1 < 0.5 * len(sheet)
+    return recurs and not (follows(codes, cells) or is_behaviour(column))
 
 
 def _from_arrays(file: DataFile) -> SpikeTrains:
-    """One vector of times for each neuron, named by its variable."""
-    arrays = open_arrays(file.path)
-    if file.variable:
-        arrays = {file.variable: choose_variable(file.path, arrays, file.variable)}
-    names = sorted(set(arrays) - set(file.ignore or ()), key=natural_order)
-    times = [arrays[name][:].astype(float) for name in names]
-    for name, values in zip(names, times, strict=True):
-        if (
-            values.size not in (0, *values.shape)
-            or not np.isfinite(values).all()
-            or (np.diff(values.ravel()) < 0).any()
-        ):
+    """A cell array or a padded matrix of all neurons, or a vector for each."""
+    if file.select:
+        raise StriateError(f'{file.path} has no rows to "select". Use that setting in "neuron_info".')
+    arrays, place = open_arrays(file), Place(file.path, "variable")
+    several = {name: array for name, array in arrays.items() if sum(size > 1 for size in array.shape) > 1}
+    several |= {
+        name: array for name, array in arrays.items() if any(e.size > 1 for e in getattr(array.data, "entries", ()))
+    }
+    if file.variable or several:
+        array = choose_variable(
+            place, arrays if file.variable else several, file.variable, "the spike times", _USUAL_VARIABLES
+        )
+        if any(array is each for each in several.values()):
+            return _from_one_variable(array, file)
+        arrays = {str(file.variable): array}
+
+    keep = file.keep or []
+    others = {name for role in ("onset", "stimulus") for name in USUAL_NAMES[role]}
+    names = [
+        n
+        for n in sorted(arrays, key=natural_order)
+        if len(arrays) == 1 or n in keep or plain(n.rpartition("/")[2]) not in others
+    ]
+    if not (names := without_behaviour(names, keep)):
+        raise StriateError(f"{file.path} holds no spike times.")
+    refuse_odd_ones(names, np.zeros(len(names), bool), file, keep)
+    account.used(place, names, "neurons")
+    times = [_train(arrays[name][:] if prod(arrays[name].shape) else np.empty(0), name, file) for name in names]
+    return SpikeTrains(Names("neuron", file.path, len(names), np.array(names)), times, file)
+
+
+def _from_one_variable(array: Array, file: DataFile) -> SpikeTrains:
+    if (entries := getattr(array.data, "entries", None)) is not None and len(array.data.outer) == 1:
+        array = replace(array, axes=("neuron", "time"))
+    else:
+        array = with_axes(array, file)
+        if len(array.shape) != 2:
             raise StriateError(
-                f'"{name}" in {file.path} is not one neuron\'s spike times in rising order. Save a vector for each '
-                'neuron, and list anything else under "ignore".'
+                f"The spike times in {file.path} have shape {array.shape}. Save one vector for each neuron, on one "
+                "clock for all trials."
             )
-    return SpikeTrains(Names("neuron", file.path, len(names), names), [values.ravel() for values in times])
-
-
-def read_onsets(file: DataFile) -> Sheet:
-    if not _is_nwb(file.path):
-        return Sheet(file)
-    with reading(file.path, "an NWB file"), _open_nwb(file.path) as io:
-        intervals = choose_variable(file.path, dict(io.read().intervals), file.variable, ("trials",))
-        return Sheet(file, intervals.to_dataframe(index=True))
-
-
-def count_spikes(
-    spikes: SpikeTrains, file: DataFile, window: tuple[float, float], images: Names, sessions: np.ndarray | None
-) -> Responses:
-    """Count from onset + start, inclusive, to onset + end. `sessions` are the neurons'."""
-    sheet = read_onsets(file)
-    rows, how = images.rows(sheet.text(sheet.required("stimulus")), file.path)
-    onsets = sheet.numbers([sheet.required("time")])[:, 0]
-    column = sheet.column("session")
-    shown_in = sheet.text(column).map(key).to_numpy() if column else np.full(len(sheet), "")
-    for bad, problem in (
-        (~np.isfinite(onsets), "has no onset"),
-        (pd.DataFrame({"session": shown_in, "onset": onsets}).duplicated().to_numpy(), "doubles an earlier onset"),
-    ):
-        if bad.any():
-            raise StriateError(f"{file.path}, line {sheet.cells.index[bad.argmax()]}, {problem}.")
-    held_in = _sessions_of_neurons(spikes, sessions, shown_in, file.path)
-    _check_window(window, onsets, shown_in, file.path)
-
-    repeat = pd.Series(onsets).groupby([shown_in, rows]).rank().to_numpy(int) - 1
-    trials = empty_trials(repeat.max() + 1, images.count, spikes.neurons.count, file.path)
-    # Times on a sampling grid fall exactly on a window's edges, where rounding must not decide.
-    edges = onsets[:, None] + window - 1e-7 * (window[1] - window[0])
-    for neuron, times in enumerate(spikes.times):
-        held = shown_in == held_in[neuron]
-        if spikes.observed is not None:
-            start, stop = np.reshape(spikes.observed[neuron], (-1, 2)).T
-            held &= ((onsets[:, None] + window[0] >= start) & (edges[:, 1:] <= stop)).any(1)
-        trials[repeat[held], rows[held], neuron] = np.diff(np.searchsorted(times, edges[held]))[:, 0]
-    _check_clocks(spikes, onsets, trials, file.path)
-    return Responses(trials, spikes.neurons, how, spikes.by_neuron)
-
-
-def _sessions_of_neurons(
-    spikes: SpikeTrains, sessions: np.ndarray | None, shown_in: np.ndarray, path: Path
-) -> list[str]:
-    """Each session has a clock of its own, so a neuron is counted only at its own session's onsets."""
-    shown = set(shown_in)
-    if sessions is None:
-        if len(shown) > 1:
-            raise StriateError(
-                f'{path} has several sessions. Give each neuron\'s session in "spikes" or "neuron_info".'
-            )
-        return [shown_in[0]] * spikes.neurons.count
-    held = [key(session) for session in sessions]
-    if shown == {""} and len(set(held)) == 1:
-        return [""] * len(held)
-    if missing := sorted(set(held) - shown):
-        raise StriateError(
-            f'{path} has no onsets for session "{missing[0]}". It needs a session column with that name.'
+        axes = ("neuron", "time") if array.shape[0] < array.shape[1] else ("time", "neuron")
+        array = replace(array, axes=array.axes if set(array.axes or ()) == set(axes) else axes).arranged(
+            [("neuron", "time")]
         )
-    return held
+        entries = array[:]
+    neurons, labels = neurons_of(array, file, len(entries))
+    return SpikeTrains(
+        neurons, [_train(e, f"neuron {n}", file) for n, e in zip(neurons.labels, entries, strict=True)], file, labels
+    )
 
 
-def _check_window(window: tuple[float, float], onsets: np.ndarray, shown_in: np.ndarray, path: Path) -> None:
-    interval = pd.Series(onsets).sort_values().groupby(pd.Series(shown_in)).diff().median()
-    if not 1e-3 * 2 * interval < window[1] - window[0] < 10 * interval:
+def _train(stored: np.ndarray, name: str, file: DataFile) -> np.ndarray:
+    times = stored.astype(float).ravel()
+    filled = np.flatnonzero(np.nan_to_num(times) > 0)
+    end = filled[-1] + 1 if len(filled) else 0
+    if np.isin(np.nan_to_num(times[end:]), (0, -1)).all():  # what follows the last spike only pads
+        times[end:] = np.nan
+    if stored.size not in (0, *stored.shape) or (np.diff(times[~np.isnan(times)]) < 0).any():
         raise StriateError(
-            f"The window is {window[1] - window[0]:g} long, but the onsets in {path} are typically {interval:g} "
-            "apart. Give the window, onsets and spike times in one unit."
+            f'"{name}" in {file.path} is not one neuron\'s spike times in rising order. Save a vector for each '
+            'neuron, on one clock, and list anything else under "ignore".'
         )
-
-
-def _check_clocks(spikes: SpikeTrains, onsets: np.ndarray, trials: np.ndarray, path: Path) -> None:
-    times = np.concatenate([[], *spikes.times])
-    span = np.ptp(times) if len(times) else 0
-    if not np.nansum(trials) or not 0.1 < span / np.ptp(onsets) < 200:
-        found = f"run from {times.min():g} to {times.max():g}" if len(times) else "are empty"
-        raise StriateError(
-            f"The spike times in {spikes.neurons.source} {found}, but the onsets in {path} run from "
-            f"{onsets.min():g} to {onsets.max():g}. They must share one unit and one clock."
-        )
+    return times

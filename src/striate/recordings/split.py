@@ -4,12 +4,13 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from striate.errors import StriateError
+from striate.errors import StriateError, plural
 from striate.recordings.recording import Recording
 from striate.study.dataset import Split
 
 SPLITS = ("train", "validation", "test")
 FEWEST_IMAGES = 4  # in each split: Fisher's z needs more than three
+_FEW_COPIES = 0.03  # of the images
 
 
 def related_groups(*labelings: np.ndarray) -> np.ndarray:
@@ -48,36 +49,49 @@ def often_repeated(trials: np.ndarray) -> np.ndarray:
     return shown > (2 * typical if typical > 1 else 1)
 
 
-def choose_split(recording: Recording, groups: np.ndarray, settings: Split | None) -> tuple[np.ndarray, str]:
-    """Each image's split, and how it came about."""
+def choose_split(
+    recording: Recording, related: np.ndarray, groups: np.ndarray, settings: Split | None, move_copies: bool = False
+) -> tuple[np.ndarray, str]:
+    """Each image's split, and how it came about. `groups` join the `related` images that are near copies."""
     given = recording.by_stimulus.get("split")
     if settings is None and (published := recording.by_stimulus.get("published_split")) is not None:
-        return published, "as published"
+        return (_together(published, groups) if move_copies else published), "as published"
     settings = settings or Split()
+    test, origin = None, f"drawn with seed {settings.seed}"
     if given is not None:
         if settings.test == "repeated":
-            raise StriateError('"stimulus_info" has a split column, so "split: {test: repeated}" cannot apply.')
-        _check_kept_together(given, groups, recording)
+            raise StriateError('The images have a split column, so "split: {test: repeated}" cannot apply.')
+        if move_copies:
+            given = _together(given, groups)
+        _check_kept_together(given, related, recording, "identical images or of one family", "")
+        advice = ' If they are different stimuli, add "copies: distinct" to the dataset instead.'
+        _check_kept_together(given, groups, recording, "nearly the same inside the crop", advice)
         if "validation" in given:
             return given, "as given"
-        return draw_split(
-            groups, settings, given == "test"
-        ), f"test set as given, the rest drawn with seed {settings.seed}"
-    if settings.test == "repeated":
-        repeated = often_repeated(recording.trials)
-        if not repeated.any():
+        test, origin = given == "test", f"test set as given, the rest {origin}"
+    elif settings.test == "repeated":
+        test, origin = often_repeated(recording.trials), f"the repeated images are the test set; seed {settings.seed}"
+        if not test.any():
             raise StriateError('"split: {test: repeated}" needs some images that were shown more often than most.')
-        return draw_split(groups, settings, repeated), f"the repeated images are the test set; seed {settings.seed}"
-    return draw_split(groups, settings), f"drawn with seed {settings.seed}"
+    # A few copies follow the first of their kind, so that a change of crop does not deal every image anew.
+    if related.max() - groups.max() > _FEW_COPIES * len(groups):
+        return draw_split(groups, settings, test), origin
+    split = draw_split(related, settings, None if test is None else np.isin(groups, groups[test]))
+    return _together(split, groups), origin
 
 
-def _check_kept_together(split: np.ndarray, groups: np.ndarray, recording: Recording) -> None:
+def _together(split: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return split[np.unique(groups, return_index=True)[1][groups]]
+
+
+def _check_kept_together(split: np.ndarray, groups: np.ndarray, recording: Recording, why: str, advice: str) -> None:
     first = np.unique(groups, return_index=True)[1][groups]
-    for row in np.flatnonzero(split != split[first])[:1]:
-        names = recording.stimulus_names
+    if len(apart := np.flatnonzero(split != split[first])):
+        names, row = recording.stimulus_names, apart[0]
         raise StriateError(
             f'"{names[first[row]]}" is in the {split[first[row]]} split and "{names[row]}" in the {split[row]} '
-            "split, but they are identical images or of one family. Put them in the same split."
+            f'split, but they are {why}. Put them in the same split, or add "copies: together" to the dataset, which '
+            f"moves {plural(len(apart), 'image')} to the split of the first like it.{advice}"
         )
 
 
@@ -86,5 +100,6 @@ def check_sizes(split: np.ndarray, groups: np.ndarray) -> None:
         if (count := (split == name).sum()) < FEWEST_IMAGES:
             raise StriateError(
                 f"The {name} split has {count} images, and needs at least {FEWEST_IMAGES}. The recording has "
-                f"{len(split):,} images in {groups.max() + 1:,} groups (families or identical images)."
+                f"{len(split):,} images in {groups.max() + 1:,} groups (families or copies). "
+                'If images that look alike are different stimuli, add "copies: distinct" to the dataset.'
             )

@@ -4,15 +4,18 @@ import hashlib
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 import zarr
 
-from striate.errors import StriateError
+from striate.errors import StriateError, listing, plural
+from striate.recordings.copies import Sketcher
 from striate.recordings.recording import Recording, batches
 from striate.recordings.split import check_sizes, choose_split, often_repeated, related_groups
 from striate.recordings.trials import FEWEST_REPEATED
+from striate.stimuli.geometry import crop_box, crop_shape
 from striate.storage import digest, streamed_array, to_zarr
-from striate.study.dataset import Dataset, Split
+from striate.study.dataset import Dataset, Framing
 
 
 def load_recording(dataset: Dataset) -> Recording:
@@ -31,27 +34,20 @@ def load_recording(dataset: Dataset) -> Recording:
     return load_own(dataset)
 
 
-def describe(recording: Recording, settings: Split | None, images: zarr.Array | None = None) -> xr.Dataset:
+def describe(recording: Recording, settings: Dataset | None, images: zarr.Array | None = None) -> xr.Dataset:
     """Check every image, copying it to `images` if given, and return everything else with the split."""
+    settings = settings or Dataset.model_construct()
     names = recording.stimulus_names
-    fingerprints = []
-    for start, batch in batches(recording.images):
-        pixels = batch.astype(np.float32, order="C")
-        finite = np.isfinite(pixels).reshape(len(pixels), -1).all(1)
-        if not finite.all():
-            name = names[start + finite.argmin()]
-            raise StriateError(f'Image "{name}" of {recording.source} has a NaN or infinite pixel.')
-        fingerprints += [hashlib.sha256(image.data).hexdigest() for image in pixels]
-        if images is not None:
-            images[start : start + len(batch)] = batch
-    if len(set(fingerprints)) == 1:
-        raise StriateError(f"All images of {recording.source} are identical.")
-
+    fingerprints, copies = _look_at_images(recording, settings.framing, images)
     by_stimulus, by_neuron = dict(recording.by_stimulus), dict(recording.by_neuron)
-    groups = related_groups(np.array(fingerprints), by_stimulus.get("family", np.arange(len(names))))
-    by_stimulus["split"], origin = choose_split(recording, groups, settings)
+    related = related_groups(np.array(fingerprints), by_stimulus.get("family", np.arange(len(names))))
+    groups = related if settings.copies == "distinct" else related_groups(related, copies)
+    by_stimulus["split"], origin = choose_split(
+        recording, related, groups, settings.split, settings.copies == "together"
+    )
     by_stimulus.pop("published_split", None)
     check_sizes(by_stimulus["split"], groups)
+    account = [*recording.notes.get("account", ()), *_about_copies(copies, by_stimulus["split"], names)]
 
     neurons = by_neuron.pop("neuron", np.arange(recording.trials.shape[2]))
     # NaN has many bit patterns, and formats differ in the one they store.
@@ -65,6 +61,7 @@ def describe(recording: Recording, settings: Split | None, images: zarr.Array | 
         | {
             "image_shape": list(recording.images.shape[1:]),
             "split_origin": origin,
+            "account": account,
             "advice": advice(recording.trials, by_stimulus["split"]),
             "images_sha256": digest(fingerprints),
             "responses_sha256": digest(values.hexdigest(), neurons.tolist(), by_stimulus["split"].tolist()),
@@ -73,6 +70,47 @@ def describe(recording: Recording, settings: Split | None, images: zarr.Array | 
     if recording.true_rate is not None:
         dataset["true_rate"] = ("stimulus", "neuron"), recording.true_rate
     return dataset
+
+
+def _look_at_images(recording: Recording, framing: Framing, store: zarr.Array | None) -> tuple[list[str], np.ndarray]:
+    """Each whole image's fingerprint, and a label that its copies share, going by what is inside the crop."""
+    box = crop_box(recording.images.shape[1:], framing)
+    sketcher = Sketcher(crop_shape(recording.images.shape[1:], framing))
+    whole, inside = [], []
+    for start, batch in batches(recording.images):
+        pixels = batch.astype(np.float32, order="C")
+        finite = np.isfinite(pixels).reshape(len(pixels), -1).all(1)
+        if not finite.all():
+            name = recording.stimulus_names[start + finite.argmin()]
+            raise StriateError(f'Image "{name}" of {recording.source} has a NaN or infinite pixel.')
+        whole += [hashlib.sha256(image.data).hexdigest() for image in pixels]
+        if framing.crop:
+            pixels = np.ascontiguousarray(pixels[:, *box])
+            inside += [hashlib.sha256(image.data).hexdigest() for image in pixels]
+        sketcher.add(pixels)
+        if store is not None:
+            store[start : start + len(batch)] = batch
+    if len(set(whole)) == 1:
+        raise StriateError(f"All images of {recording.source} are identical.")
+    if len(set(inside)) == 1:
+        raise StriateError('All images are identical inside the crop. Check "crop" and "centre".')
+    return whole, sketcher.groups(np.array(inside or whole))
+
+
+def _about_copies(copies: np.ndarray, split: np.ndarray, names: np.ndarray) -> list[str]:
+    sizes = np.bincount(copies)
+    if sizes.max() == 1:
+        return []
+    parted = (pd.Series(split).groupby(copies).nunique() > 1).sum()
+    return [
+        f"Note: {sizes[sizes > 1].sum():,} images are the same as another inside the crop, or nearly so, in "
+        f"{plural((sizes > 1).sum(), 'set')}; the largest is {listing(names[copies == sizes.argmax()], 3)}. "
+        + (
+            f"The split parts {parted:,} of the sets, which can flatter a model."
+            if parted
+            else "Each set stays in one split."
+        )
+    ]
 
 
 def advice(trials: np.ndarray, split: np.ndarray) -> list[str]:
@@ -87,7 +125,7 @@ def advice(trials: np.ndarray, split: np.ndarray) -> list[str]:
     ]
 
 
-def write_recording(recording: Recording, settings: Split | None, path: Path) -> xr.Dataset:
+def write_recording(recording: Recording, settings: Dataset | None, path: Path) -> xr.Dataset:
     _, first = next(batches(recording.images))
     # The images stream to disk, since a large folder of them need not fit in memory.
     dims = ("stimulus", "y", "x", "rgb")[: first.ndim]

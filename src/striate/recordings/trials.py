@@ -1,11 +1,28 @@
 """Responses as one array, (repeat, stimulus, neuron), with NaN where there was no trial."""
 
+from pathlib import Path
+
 import numpy as np
 
 from striate.errors import StriateError
 
 FEWEST_REPEATED = 10  # images shown twice or more; with fewer, the noise is too poorly known to correct for
 _SMALLEST, _LARGEST = 1e-18, 1e12  # beyond these, the squares that fitting takes leave float32's range
+MOST_TRIALS = 2**31  # counting the missing ones: 17 GB
+
+
+def empty_trials(repeats: int, images: int, neurons: int, path: Path) -> np.ndarray:
+    refuse_too_many(repeats, images, neurons, path)
+    return np.full((repeats, images, neurons), np.nan)
+
+
+def refuse_too_many(repeats: int, images: int, neurons: int, path: Path) -> None:
+    if (count := int(repeats) * images * neurons) > MOST_TRIALS:
+        raise StriateError(
+            f"{path} has up to {repeats:,} repeats of {images:,} images for {neurons:,} neurons, which needs "
+            f"{8e-9 * count:,.0f} GB; the limit is {8e-9 * MOST_TRIALS:.0f} GB. "
+            "Leave out the most repeated image, or split the neurons between studies."
+        )
 
 
 def differs(values: np.ndarray) -> np.ndarray:

@@ -9,7 +9,8 @@ import jinja2
 import pandas as pd
 import yaml
 
-from striate.inference.words import layer_name, model_name, plural, run_name, variant_name
+from striate.errors import plural
+from striate.inference.words import layer_name, model_name, run_name, variant_name
 from striate.storage import open_store
 from striate.tables import read_table
 

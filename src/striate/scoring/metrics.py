@@ -66,7 +66,7 @@ class Responses:
         return centred, *self._moments(centred)
 
     @cached_property
-    def _within(self) -> np.ndarray:
+    def within(self) -> np.ndarray:
         """The sum of squares across repeats, for each stimulus and neuron."""
         return np.nansum((self.trials - self.mean) ** 2, 0)
 
@@ -74,14 +74,14 @@ class Responses:
     def noise(self) -> np.ndarray:
         """The variance across repeats, averaged over stimuli."""
         repeated = self.counts > 1
-        noise = ratio(self._total(self._within / np.maximum(self.counts - 1, 1)), self._total(1.0 * repeated))
+        noise = ratio(self._total(self.within / np.maximum(self.counts - 1, 1)), self._total(1.0 * repeated))
         return np.where(repeated.sum(0) >= FEWEST_REPEATED, noise, np.nan)
 
     @cached_property
     def variance(self) -> np.ndarray:
         """Over single trials."""
         centred = self._signal[0]
-        squares = self._total(self.counts * centred**2 + self._within)
+        squares = self._total(self.counts * centred**2 + self.within)
         return ratio(squares - ratio(self._total(self.counts * centred) ** 2, self._n_trials), self._n_trials - 1)
 
     @cached_property
@@ -92,7 +92,7 @@ class Responses:
     @cached_property
     def r_ceiling(self) -> np.ndarray:
         """The r that the true rates would score against the trial means (Schoppe et al. 2016)."""
-        in_repeated = self._total(self._within / np.maximum(self.counts * (self.counts - 1), 1))
+        in_repeated = self._total(self.within / np.maximum(self.counts * (self.counts - 1), 1))
         noise_in_mean = ratio(in_repeated + self.noise * self._total(1.0 * (self.counts == 1)), self._n_stimuli)
         return np.sqrt(np.maximum(1 - ratio(noise_in_mean, ratio(self._signal[2], self._n_stimuli - 1)), 0))
 
@@ -111,7 +111,7 @@ class Responses:
 
     def explained(self, prediction: np.ndarray) -> np.ndarray:
         """The share of the variance over single trials that the prediction accounts for."""
-        squares = np.where(self.counts > 0, self.counts * (prediction - self.mean) ** 2 + self._within, 0)
+        squares = np.where(self.counts > 0, self.counts * (prediction - self.mean) ** 2 + self.within, 0)
         return 1 - ratio(ratio(self._total(squares), self._n_trials), self.variance)
 
     def feve(self, prediction: np.ndarray) -> np.ndarray:

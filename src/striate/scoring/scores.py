@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from striate.errors import StriateError
+from striate.errors import StriateError, listing, plural
 from striate.recordings.split import SPLITS
 from striate.recordings.trials import FEWEST_REPEATED
 from striate.scoring.bootstrap import Estimate, ImageResamples, NeuronResamples
 from striate.scoring.metrics import Responses, ratio, varies
+from striate.scoring.noise import find_drift, signal_p
 from striate.study.schema import Statistics
 
 MOST_SUBGROUPS, FEWEST_OF_A_TYPE = 12, 20
+MOST_FEVE = 1.25  # no model explains more than all; beyond this, the noise is wrongly or too poorly known
 
 FLAGS = {
     "unmeasured": "having no trials on training images",
@@ -26,6 +28,13 @@ WHY_NO_FEVE = (
     f"FEVE, CCnorm and the noise ceiling are empty: they need at least {FEWEST_REPEATED} test images that were "
     "shown more than once, with some variance beyond the noise."
 )
+# Why a neuron has no FEVE or CCnorm of its own.
+NOISE_FLAGS = {
+    "no_repeats": f"having under {FEWEST_REPEATED} test images that were shown more than once",
+    "drifting": "a gain that changes so much from repeat to repeat that their noise cannot be measured",
+    "unreliable": "repeats that agree no better than chance allows",
+}
+_ALPHA_OVERALL, _ALPHA_ON_TEST = 0.01, 0.05
 
 
 class Scorer:
@@ -34,6 +43,23 @@ class Scorer:
         self.rows = {name: np.flatnonzero(recording.split == name) for name in SPLITS}
         trials = recording.trials.values
         self.train, self.validation, self.test = (Responses(trials[:, rows]) for rows in self.rows.values())
+        self.drift = find_drift(trials)
+
+    def _steady(self, rows: np.ndarray | slice) -> np.ndarray:
+        """Trials without their drift, for measuring noise; missing throughout where that cannot be done."""
+        return np.where(self.drift.too_large, np.nan, self.recording.trials.values[:, rows] - self.drift.offsets)
+
+    @cached_property
+    def steady(self) -> Responses:
+        """The test trials as the noise-corrected scores see them."""
+        return Responses(self._steady(self.rows["test"])) if self.drift.offsets.any() else self.test
+
+    @cached_property
+    def noise_flag(self) -> np.ndarray:
+        """A ratio to a ceiling that may be zero can take any value. It depends on no model."""
+        reliable = signal_p(Responses(self._steady(slice(None)))) < _ALPHA_OVERALL
+        reliable &= (signal_p(self.steady) < _ALPHA_ON_TEST) & (self.steady.explainable > 0)
+        return np.select([np.isnan(self.test.noise), self.drift.too_large, ~reliable], list(NOISE_FLAGS), "ok")
 
     @cached_property
     def scored(self) -> np.ndarray:
@@ -59,6 +85,17 @@ class Scorer:
     def resampled(self) -> Responses:
         return Responses(self.test.trials, self.images.total)
 
+    @cached_property
+    def steady_resampled(self) -> Responses:
+        return self.resampled if self.steady is self.test else Responses(self.steady.trials, self.images.total)
+
+    @cached_property
+    def population_is_reliable(self) -> bool:
+        """Whether the neurons together have explainable variance, of which a share can then be taken."""
+        shares = self.steady_resampled.explainable[:, self.scored]
+        total = Estimate(np.nansum(shares, 1), self.images.df)
+        return bool(np.isfinite(shares[0]).any() and total.interval()[0] > 0)
+
     @property
     def df(self) -> int:
         """For population scores. With one neuron, only the images vary."""
@@ -80,7 +117,9 @@ class Scorer:
             scored=self.scored,
             n_test=(self.test.counts > 0).sum(0),
             repeats=self.test.counts.max(0),
-            r_ceiling=self.test.r_ceiling,
+            r_ceiling=self.steady.r_ceiling,
+            noise_flag=self.noise_flag,
+            drift_removed=self.drift.offsets.any((0, 1)) & ~self.drift.too_large,
             ceiling_lower=lower,
             ceiling_upper=upper,
         )
@@ -95,8 +134,8 @@ class Scorer:
         """
         fit = fit[["prediction", "penalty", "n_weights", "status"]].load().sel(neuron=self.recording.neuron.values)
         validation, test = (fit.prediction.sel(stimulus=self.rows[name]).values for name in ("validation", "test"))
-        responses = self.resampled
-        r, explained = responses.r(test), responses.explained(test)
+        responses = self.steady_resampled
+        r, explained = self.resampled.r(test), responses.explained(test)
         parts = {
             "r": (r, np.ones_like(r)),
             "feve": (explained, responses.explainable),
@@ -104,7 +143,8 @@ class Scorer:
         }
         columns = {"neuron": fit.neuron.values, "penalty": fit.penalty.values}
         for name, (top, bottom) in parts.items():
-            columns |= Estimate(ratio(top, bottom), self.images.df).columns(name)
+            values = np.where((self.noise_flag == "ok") | (name == "r"), ratio(top, bottom), np.nan)
+            columns |= Estimate(values, self.images.df).columns(name)
         table = pd.DataFrame(columns).assign(
             r_validation=self.validation.r(validation),
             r_single_trial=self.test.r_single_trial(test),
@@ -113,10 +153,32 @@ class Scorer:
             status=fit.status.values,
         )
         # A ratio of sums: one barely reliable neuron can swamp a mean of ratios.
-        return table, {
+        population = {
             name: self.population.pooled(np.nan_to_num(top[:, self.scored]), bottom[:, self.scored])
             for name, (top, bottom) in parts.items()
         }
+        feve = Estimate(population["feve"], self.df)
+        if not self.population_is_reliable or feve.value > MOST_FEVE or feve.interval()[0] > 1.05:
+            population |= {name: np.full_like(population["r"], np.nan) for name in ("feve", "ccnorm")}
+        return table, population
+
+
+def noise_notes(neurons: pd.DataFrame) -> list[str]:
+    """What was done about the noise of these neurons, from their rows of `Scorer.neurons`."""
+    scored = neurons[neurons.scored]
+    if (scored.noise_flag == "no_repeats").all():
+        return [WHY_NO_FEVE]
+    notes = [
+        f"FEVE and CCnorm are withheld for {plural(len(group), 'neuron')} ({listing(group.neuron)}), for "
+        f"{NOISE_FLAGS[str(flag)]}."
+        for flag, group in scored[scored.noise_flag != "ok"].groupby("noise_flag")
+    ]
+    if len(drifting := scored.neuron[scored.drift_removed]):
+        notes.append(
+            f"Responses drift from repeat to repeat in {plural(len(drifting), 'neuron')} ({listing(drifting)}). Each "
+            "repeat's mean shift is removed before their noise is measured; r is not changed."
+        )
+    return notes
 
 
 def subgroups(recording: xr.Dataset) -> Iterator[tuple[str, str, xr.Dataset]]:

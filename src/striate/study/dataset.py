@@ -1,18 +1,19 @@
 """The `dataset` section: where the recording comes from, and how it is cropped and split."""
 
+from math import inf
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
-from striate.study.base import OneOrMore, Positive, Section, StudyPath
+from striate.study.base import AnyNumber, OneOrMore, Positive, Section, StudyPath
 
 
 class Columns(Section):
     """A table's own names for its columns, where they are not the usual ones."""
 
     stimulus: str | None = None
-    neuron: str | None = None
+    neuron: OneOrMore[str] | None = None  # several, if it takes them all to tell neurons apart
     response: str | None = None
     repeat: str | None = None
     time: str | None = None
@@ -25,6 +26,20 @@ class Columns(Section):
     layer: str | None = None
 
 
+class Range(Section):
+    """Both ends are included."""
+
+    min: float = -inf
+    max: float = inf
+
+
+def _as_text(value: Any) -> Any:
+    return "" if value is None else str(value) if isinstance(value, bool) else value
+
+
+Value = Annotated[str, BeforeValidator(_as_text)]  # of a cell, however YAML read it
+
+
 class DataFile(Section):
     path: StudyPath
     variable: str | None = None  # or the sheet of a workbook, or the trial table of an NWB file
@@ -33,10 +48,42 @@ class DataFile(Section):
     ignore: OneOrMore[str] | None = None
     header: bool | None = None
     decimal: Literal[".", ","] | None = None
+    select: dict[str, OneOrMore[Value] | Range] | None = None  # the rows to use, by their values in any columns
+    # Each of the rest answers a question that a file may leave open.
+    keep: OneOrMore[str] | None = None  # columns or variables that are neurons, though they look like something else
+    blank: OneOrMore[Value] | None = None  # what stands in place of an image's name for a blank screen
+    first: Literal[0, 1] | None = None  # the number of an array's first row
+    order: Annotated[Literal["natural", "alphabetical"] | StudyPath, Field(union_mode="left_to_right")] | None = None
+    missing: AnyNumber[float] | None = None  # the values that mean "no trial"
+    zeros: Literal["real", "padding"] | None = None
+    absent: Literal["zero", "missing"] | None = None  # what a trial with no value was
 
     @classmethod
     def shorthand(cls) -> str:
         return "path"
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.path, self.order] if isinstance(self.order, Path) else [self.path]
+
+    def refuse_all_but(self, role: str) -> None:
+        """Refuse the settings that a file in this role would not act on."""
+        self.refuse(set().union(*_FILE_KEYS.values()) - _FILE_KEYS.get(role, set()), f'does not apply to "{role}"')
+
+
+_FILE_KEYS = {
+    "responses": {"select", "keep", "blank", "first", "order", "missing", "zeros", "absent"},
+    "spikes": {"select", "keep", "blank", "first", "zeros"},
+    "onsets": {"select", "blank", "first"},
+    "stimulus_info": {"select", "first", "order"},
+    "neuron_info": {"select", "first"},
+    "counts": {"keep"},
+    "features": {"first", "order"},
+}
+
+
+def files_of(section: Section) -> dict[str, DataFile]:
+    return {role: value for role, value in section if isinstance(value, DataFile)}
 
 
 class Split(Section):
@@ -73,7 +120,7 @@ class Framing(Section):
 SOURCE_KEYS: dict[str | None, set[str]] = {
     "cadena2019": {"path", "url"},
     "simulated": {"n_images", "n_neurons", "seed"},
-    None: {"stimuli", "responses", "spikes", "onsets", "window", "stimulus_info", "neuron_info"}
+    None: {"stimuli", "responses", "spikes", "onsets", "window", "overlap", "stimulus_info", "neuron_info"}
     | {"degrees", "white", "background"},
 }
 
@@ -81,6 +128,7 @@ SOURCE_KEYS: dict[str | None, set[str]] = {
 class Dataset(Framing):
     name: Literal["cadena2019", "simulated"] | None = None
     split: Split | None = None
+    copies: Literal["together", "distinct"] | None = None  # images that are nearly the same inside the crop
 
     path: StudyPath | None = None
     url: str | None = None
@@ -94,6 +142,7 @@ class Dataset(Framing):
     spikes: DataFile | None = None
     onsets: DataFile | None = None
     window: tuple[float, float] | None = None
+    overlap: bool = False  # whether a spike may be counted for several presentations
     stimulus_info: DataFile | None = None
     neuron_info: DataFile | None = None
     degrees: Positive | None = None
@@ -109,11 +158,13 @@ class Dataset(Framing):
         if self.name is None and not (self.stimuli and bool(self.responses) != bool(self.spikes)):
             raise ValueError('give "stimuli" and either "responses" or "spikes"; or "name": cadena2019 or simulated')
         if not self.spikes:
-            self.refuse({"onsets", "window"}, 'applies only to "spikes"')
+            self.refuse({"onsets", "window", "overlap"}, 'applies only to "spikes"')
         elif not self.window or self.window[0] >= self.window[1]:
             raise ValueError('"spikes" needs a "window": [start, end] after each onset, in the unit of the times')
         foreign = set().union(*SOURCE_KEYS.values()) - SOURCE_KEYS[self.name]
         self.refuse(foreign, f"does not apply to {self.name or 'your own files'}")
+        for role, file in files_of(self).items():
+            file.refuse_all_but(role)
         return self
 
     @property
@@ -123,5 +174,4 @@ class Dataset(Framing):
     @property
     def files(self) -> list[Path]:
         """The user's files that the recording is read from."""
-        given = [getattr(self, name) for name in type(self).model_fields]
-        return [v.path if isinstance(v, DataFile) else v for v in given if isinstance(v, DataFile | Path)]
+        return [self.path] if self.path else [path for file in files_of(self).values() for path in file.paths]

@@ -1,8 +1,9 @@
 """From a study file, or Snakemake's config, to a validated study."""
 
 import re
+import reprlib
 from collections.abc import Mapping, Sequence
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ _PACKAGE = Path(__file__).parents[1]
 # The Snakefile, the paper's study and the published values: inside a wheel, or at the top of a checkout.
 WORKFLOW_ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parents[1]
 PAPER = WORKFLOW_ROOT / "config.yaml"
+_MOST_VALUES = 100_000
 
 
 class _UniqueKeyLoader(yaml.SafeLoader):
@@ -31,6 +33,19 @@ class _UniqueKeyLoader(yaml.SafeLoader):
                 raise StriateError(f'{self.name}, line {key.start_mark.line + 1}: "{key.value}" is set twice.')
             seen.add(key.value)
         return node
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        """Anchors within anchors can make a few lines stand for billions of values."""
+        pending, count = [node], 0
+        while pending:
+            each = pending.pop()
+            if isinstance(each, yaml.CollectionNode):
+                inner = list(chain(*each.value)) if isinstance(each, yaml.MappingNode) else each.value
+                pending += inner
+                count += len(inner)
+            if count > _MOST_VALUES:
+                raise StriateError(f"{self.name} holds over {_MOST_VALUES:,} values, once its anchors are expanded.")
+        return super().construct_document(node)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -111,5 +126,5 @@ def _explain(error: ErrorDetails) -> str:
     elif error["type"] == "value_error":
         message = str(error["ctx"]["error"])
     else:
-        message = f"{error['msg'].lower()}, not {error['input']!r}"
+        message = f"{error['msg'].lower()}, not {reprlib.repr(error['input'])}"
     return (f"in {place}: " if place else "") + message + ("" if message[-1] in ".?" else ".")

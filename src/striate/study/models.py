@@ -146,6 +146,7 @@ class Model(Section):
         if self.features:
             unused = {"factory", "normalise", "colour", "input_size", "sizes", "weights"}
             self.refuse(unused, "does not apply to precomputed features")
+            self.features.refuse_all_but("features")
         if self.input_size:
             self.refuse({"sizes"}, 'cannot be set beside "input_size"')
         if (self.factory or self.features) and self.name in WITHOUT_WEIGHTS:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, FiniteFloat, NonNegativeInt, PositiveInt, model_validator
 
 from striate.study.base import Name, OneOrMore, Positive, Section
-from striate.study.dataset import DataFile, Sides
+from striate.study.dataset import DataFile, Sides, files_of
 from striate.study.schema import BaseStudy
 
 
@@ -21,6 +21,8 @@ class Clip(Section):
     def _one_kind_of_response(self) -> Self:
         if bool(self.counts) == bool(self.onsets):
             raise ValueError('give either "counts", or "onsets" on the clock of the spike times')
+        for role, file in files_of(self).items():
+            file.refuse_all_but(role)
         return self
 
 
@@ -60,12 +62,14 @@ class MovieDataset(Section):
             self.refuse({"onset"}, 'applies only to "spikes"')
             if any(clip and clip.onsets for clip in (self.repeats, self.noise)):
                 raise ValueError('"onsets" need "spikes"')
+        for role, file in files_of(self).items():
+            file.refuse_all_but(role)
         return self
 
     @property
     def files(self) -> list[Path]:
         parts = [self, *filter(None, (self.repeats, self.noise))]
-        return sorted({value.path for part in parts for _, value in part if isinstance(value, DataFile)})
+        return sorted({file.path for part in parts for file in files_of(part).values()})
 
 
 class Window(Section):

@@ -46,7 +46,7 @@ class Limits(Section):
 
 
 class Statistics(Section):
-    resamples: int = Field(1000, ge=100, le=100_000)
+    resamples: int = Field(1000, ge=100, le=20_000)
     margin: float = Field(0.01, gt=0, lt=1)  # a difference smaller than this does not matter
 
 

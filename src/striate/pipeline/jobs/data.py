@@ -16,7 +16,7 @@ from striate.study.dataset import Dataset, Framing
 def import_recording(job: Context) -> None:
     dataset = Dataset(**job.settings["dataset"])
     with new_recording(job.results) as store:
-        recording = write_recording(load_recording(dataset), dataset.split, store)
+        recording = write_recording(load_recording(dataset), dataset, store)
         Scorer(recording).refuse_if_none_scored()
     log.info("%(stimulus)d images, %(neuron)d neurons, up to %(repeat)d repeats", dict(recording.sizes))
     labels = {name: v.values for name, v in recording.coords.items() if v.dims == ("stimulus",)}

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from striate.features.source import Layer
+from striate.features.source import ImageList, Layer
 from striate.pipeline.freshness import content_digest, fingerprint, remove_other_versions
 from striate.pipeline.jobs import Context
 from striate.pipeline.provenance import versions
@@ -53,9 +53,10 @@ class LayerWork:
         ]
 
     @cached_property
-    def image_names(self) -> list[str] | None:
+    def images(self) -> ImageList:
         recording = self.job.recording()
-        return recording.stimulus_name.values.tolist() if "stimulus_name" in recording.coords else None
+        names = recording.stimulus_name.values.tolist() if "stimulus_name" in recording.coords else None
+        return ImageList.of(recording.sizes["stimulus"], names, recording.attrs)
 
     @cached_property
     def recordings(self) -> dict[Path, "SplitRecording"]:
@@ -69,7 +70,7 @@ class LayerWork:
         """What the activations are made from."""
         source = self.run.source
         settings = source.model_dump(mode="json", exclude={"weights": True, "code": True, "features": {"path"}})
-        shown = digest(self.image_names) if source.features else store_attributes(self.stimuli)["sha256"]
+        shown = digest(self.images.model_dump()) if source.features else store_attributes(self.stimuli)["sha256"]
         return {
             "source": settings | {"factory": source.factory and Path(source.factory).name},
             "files_sha256": [content_digest(path) for path in source.files],
@@ -115,13 +116,11 @@ class LayerWork:
         from striate.compute import torch_device
         from striate.features.extract import build_extractor, precomputed_extractor
         from striate.features.store import write_activations
-        from striate.recordings.names import Names
 
         started, device = time.perf_counter(), torch_device(self.job.device)
         source, wanted = self.run.source, [layer for layer, _, _ in targets]
         if source.features:
-            known = Names("image", Path("the recording"), self.job.recording().sizes["stimulus"], self.image_names)
-            extractor, images = precomputed_extractor(source, wanted, known)
+            extractor, images = precomputed_extractor(source, wanted, self.images)
         else:
             stimuli = open_store(self.stimuli)
             images, z_score = stimuli.images.values, (stimuli.attrs["mean"], stimuli.attrs["sd"])

@@ -9,7 +9,7 @@ from striate.pipeline.jobs import Context
 from striate.pipeline.runs import Run
 from striate.report import audit, bars, curves, examples, neurons, style, sweeps
 from striate.report.architectures import architecture_table
-from striate.scoring.scores import FLAGS, WHY_NO_FEVE
+from striate.scoring.scores import FLAGS, noise_notes
 from striate.stimuli.geometry import FieldScale, crop_shape
 from striate.storage import open_store, store_attributes
 from striate.study.dataset import Framing
@@ -83,7 +83,7 @@ def write_report(job: Context) -> None:
         by_neuron={key: scores.of(key) for key in bests.values() if key},
         side_not_converged=scores.resamples.table("tuned", "known_depth").n_not_converged.sum(),
         flags=FLAGS,
-        why_no_feve=WHY_NO_FEVE,
+        noise_notes=noise_notes(scores.neurons.reset_index()),
     )
 
 

@@ -18,7 +18,10 @@ def statistics(job: Context) -> None:
     scores, margin = job.read_scores(settings["models"]), settings["margin"]
     scale = FieldScale.of(recording.attrs, Framing(**settings["framing"]))
     audits = [Audit(scores, model, margin, scale) for model in settings["networks"]]
-    findings = [*overall_findings(scores, margin), *(finding for audit in audits for finding in audit.findings())]
+    findings = [
+        *overall_findings(scores, margin, recording),
+        *(finding for audit in audits for finding in audit.findings()),
+    ]
     checked = [job.read_table(f"gaussian/{model}") for model in settings["compared"]]
     tables = {
         "scores": scores.table,

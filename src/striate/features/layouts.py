@@ -1,0 +1,79 @@
+"""Which axis of a module's output is which. Networks do not say, so it is worked out from two forward passes."""
+
+from math import log
+from typing import NamedTuple
+
+import torch
+from torch import nn
+
+from striate.features.taps import Call, watch
+
+_BATCHES = 2, 3
+_MOST_EXTRA_TOKENS = 16  # class and register tokens, which come before the patches
+_CHANNELS_FIRST = (nn.Conv2d, nn.BatchNorm2d, nn.GroupNorm, nn.MaxPool2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d)
+
+
+class Layout(NamedTuple):
+    """As the fields of a `Layer`."""
+
+    shape: tuple[int, ...]
+    image_axis: int
+    channels_last: bool
+
+
+def trace_layouts(network: nn.Module, channels: int, shape: tuple[int, int]) -> tuple[dict[Call, Layout], str]:
+    """Each call's layout, in order, and the error, if any, at which the pass ended."""
+    raw: list[dict[Call, torch.Size]] = [{}, {}]
+    error = ""
+    for batch, seen in zip(_BATCHES, raw, strict=True):
+        try:
+            with torch.no_grad():
+                images = torch.zeros(batch, channels, *shape)
+                watch(network, images, lambda call, output, seen=seen: seen.update({call: output.shape}))  # type: ignore[misc]
+        except (RuntimeError, AssertionError, ValueError) as failure:
+            error = str(failure).strip().partition("\n")[0]
+
+    layouts: dict[Call, Layout] = {}
+    modules = dict(network.named_modules())
+    grid: tuple[int, ...] = ()  # of the latest map
+    last = False  # whether that had its channels last
+    for call, size in raw[1].items():
+        grown = [pair for pair in enumerate(zip(raw[0].get(call, ()), size, strict=False)) if pair[1][0] != pair[1][1]]
+        if len(size) < 2 or [sizes for _, sizes in grown] != [_BATCHES]:
+            continue  # no one axis is the images
+        axis, module = grown[0][0], modules.get(call.module)
+        rest = (*size[:axis], *size[axis + 1 :])
+        layouts[call] = Layout((torch.Size(rest).numel(),), axis, False)
+        if len(rest) == 3:
+            last = _channels_last(module, rest, grid or shape, last)
+            layouts[call] = Layout(rest if last else (*rest[1:], rest[0]), axis, last)
+            if not grid or any(kind in type(module).__name__ for kind in ("Conv", "Pool", "Merging")):
+                grid = (
+                    max(grid, layouts[call].shape[:2]) if layouts[call].shape[:2] == (1, 1) else layouts[call].shape[:2]
+                )
+        elif len(rest) == 2 and (patches := _grid_of_tokens(rest[0], grid)):
+            layouts[call] = Layout((*patches, rest[1]), axis, True)
+    return layouts, error
+
+
+def _channels_last(module: nn.Module | None, size: tuple[int, ...], grid: tuple[int, ...], before: bool) -> bool:
+    """Two axes have the proportions of the map before. If either two do, the order has not changed."""
+    if isinstance(module, _CHANNELS_FIRST):
+        return False
+    if type(module) in (nn.Linear, nn.LayerNorm) and size[0] == size[1] == size[2]:
+        return True
+    as_last, as_first = (abs(log(size[axis] * grid[1] / (size[axis + 1] * grid[0]))) for axis in (0, 1))
+    if size[:2] == grid != size[1:] or size[1:] == grid != size[:2]:
+        return size[:2] == grid
+    return before if abs(as_last - as_first) < 0.05 else as_last < as_first
+
+
+def _grid_of_tokens(count: int, grid: tuple[int, ...]) -> tuple[int, ...] | None:
+    """That of the latest map; or one that merging patches has halved since."""
+    if grid and 0 <= count - grid[0] * grid[1] <= _MOST_EXTRA_TOKENS:
+        return grid
+    while grid and min(grid) > 2:
+        grid = tuple((side + 1) // 2 for side in grid)
+        if count == grid[0] * grid[1]:
+            return grid
+    return None
