@@ -15,10 +15,21 @@ from striate.pipeline.freshness import void_outdated
 from striate.pipeline.jobs import Context
 from striate.pipeline.plan import plan_study as make_plan
 from striate.pipeline.worker import perform
+from striate.recordings.own import load_own
+from striate.study.dataset import Dataset
 from striate.study.load import load_study
 
 ROOT = Path(__file__).parents[1]
 OWN_FILES = {"stimuli": "images.npy", "responses": "counts.npy"}
+
+
+def load(**settings):
+    """The recording of `images.npy` and `counts.npy`, with these settings on top. None removes one."""
+    return load_own(Dataset(**{key: value for key, value in (OWN_FILES | settings).items() if value is not None}))
+
+
+def notes(recording):
+    return "\n".join(line for line in recording.notes["account"] if line.startswith("Note"))
 
 
 def write_study(**settings):

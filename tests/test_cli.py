@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import pytest
 import yaml
 from helpers import ROOT, command, write_study
 
+from striate.cli import main
 from striate.study.load import load_study
 
 
@@ -48,6 +50,23 @@ def test_a_study_that_is_too_large_is_refused_with_its_size(verb, lab):
         command("striate", verb, "study.yaml", succeeds=False),
     )
     assert not Path("results").exists()
+
+
+def test_a_folder_name_with_braces(lab, monkeypatch):
+    folder = Path.cwd().rename(Path.cwd().with_name("lab {2024}"))
+    monkeypatch.chdir(folder)
+    target = "results/s/tables/split.csv"
+    command("striate", "run", write_study(), target)
+    assert "Nothing to be done" in command("striate", "run", "study.yaml", target, "--dry-run")
+    np.save("counts.npy", lab[1] * 2)
+    assert "import_recording" in command("striate", "run", "study.yaml", target, "--dry-run")
+
+
+def test_a_read_only_folder_is_refused_in_one_line(lab, monkeypatch):
+    monkeypatch.setattr("os.access", lambda path, mode: mode != os.W_OK)  # root may write anywhere
+    monkeypatch.setattr(sys, "argv", ["striate", "run", str(write_study())])
+    with pytest.raises(SystemExit, match=r"^striate: [^\n]* is read-only"):
+        main()
 
 
 def test_every_study_in_the_docs_is_valid_and_every_link_leads_somewhere(workdir):

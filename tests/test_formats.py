@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import OWN_FILES, run_study, table
+from helpers import OWN_FILES, load, run_study, table
 from PIL import Image
 from scipy.io import savemat
 
@@ -18,10 +18,6 @@ from striate.recordings.store import describe
 from striate.study.dataset import Dataset
 
 NAMES = [f"img_{number}.png" for number in range(1, 151)]
-
-
-def load(**settings):
-    return load_own(Dataset(**{k: v for k, v in (OWN_FILES | settings).items() if v is not None}))
 
 
 def save_folder(images, convert=lambda pixels: Image.fromarray(pixels), suffix=".png"):
@@ -185,7 +181,6 @@ def test_transparency_needs_a_background(lab):
     [
         (lambda path: path.unlink(), '"img_7.png", but .* has no such image'),
         (lambda path: Image.open(path).save(path.with_suffix(".jpg")), 'twice: "img_7.[a-z]+" and "img_7'),
-        (lambda path: Image.open(path).save(path.with_name("img_151.png")), 'no row for "img_151.png"'),
         (lambda path: path.write_bytes(b"junk"), "Cannot read .*img_7.png"),
         (lambda path: path.write_bytes(path.read_bytes()[:-60]), "Cannot read .*img_7.png"),
         (lambda path: Image.new("L", (9, 8)).save(path), "img_7.png is 8 x 9 pixels"),

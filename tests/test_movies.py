@@ -1,5 +1,6 @@
 """Movie studies."""
 
+import struct
 from fractions import Fraction
 from pathlib import Path
 
@@ -119,6 +120,57 @@ def test_a_truncated_video_is_refused(name, cinema):
         load(movie=name)
 
 
+def test_frames_last_as_long_as_their_stamps_say(workdir):
+    lengths = np.resize([2, 3], 40)  # in sixtieths of a second, as after a pulldown
+    frames = np.random.default_rng(0).integers(0, 256, (40, 12, 16), np.uint8)
+    with av.open("m.mov", "w") as video:
+        stream = video.add_stream("png", rate=60, width=16, height=12, pix_fmt="gray")
+        for pixels, start in zip(frames, lengths.cumsum() - lengths, strict=True):
+            frame = av.VideoFrame.from_ndarray(pixels, "gray")
+            frame.pts = start
+            video.mux(stream.encode(frame))
+        video.mux(stream.encode())
+    np.testing.assert_allclose(
+        open_movie(DataFile(path="m.mov"), None).reduced(16, 60), frames.repeat(lengths, 0), atol=0.01
+    )
+    np.save("counts.npy", np.ones((40, 1)))
+    with pytest.raises(StriateError, match="unevenly spaced"):
+        load(movie="m.mov", frame_rate=None)
+
+
+@pytest.mark.parametrize(("name", "rate"), [("m.avi", "1199/10"), ("m.mkv", "60"), ("m.mkv", "60000/1001")])
+def test_an_even_rate_is_exact_however_its_stamps_were_rounded(name, rate, cinema):
+    save_video(name, cinema[0], rate)
+    movie = open_movie(DataFile(path=name), None)
+    assert (movie.rate, movie.edges) == (pytest.approx(float(Fraction(rate)), rel=1e-6), None)
+
+
+@pytest.mark.parametrize(("matrix", "turns"), [((0, 1, -1, 0), -1), ((0, -1, 1, 0), 1), ((-1, 0, 0, -1), 2)])
+def test_a_video_is_turned_as_a_player_turns_it(matrix, turns, cinema):
+    save_video("m.mov", cinema[0][:20], codec="png")
+    data = bytearray(Path("m.mov").read_bytes())
+    a, b, c, d = (value << 16 for value in matrix)
+    struct.pack_into(">9i", data, data.rindex(b"tkhd") + 44, a, b, 0, c, d, 0, 0, 0, 1 << 30)
+    Path("m.mov").write_bytes(data)
+    with av.open("m.mov") as video:
+        assert next(video.decode(video=0)).rotation % 360 == 90 * turns % 360  # anticlockwise
+    expected = np.rot90(cinema[0][:20], turns, (1, 2))
+    np.testing.assert_allclose(open_movie(DataFile(path="m.mov"), None).reduced(16, 50), expected, atol=0.01)
+
+
+def test_a_recording_that_ends_before_the_movie_is_not_taken_for_silence(cinema):
+    spike_table(cinema[1][:1850]).to_csv("t.csv", index=False)
+    with pytest.raises(StriateError, match="covers only part"):
+        load(counts=None, spikes="t.csv")
+
+
+def test_a_clock_and_behaviour_among_a_movies_counts_are_no_cells(cinema):
+    pd.DataFrame(cinema[1]).add_prefix("c").assign(index=range(2000), licks=1).to_csv("c.csv", index=False)
+    recording = load(counts="c.csv")
+    np.testing.assert_array_equal(recording.counts, cinema[1])
+    assert any('"index", "licks"' in line for line in recording.account)
+
+
 @pytest.mark.parametrize("change", [lambda t: t * 1000, lambda t: t + 500, lambda t: t / 1000, lambda t: t + 20])
 def test_spike_times_on_another_clock_are_refused(change, cinema):
     spikes = spike_table(cinema[1])
@@ -162,8 +214,10 @@ def test_nothing_is_learned_from_the_test_blocks(model, cinema):
     )
 
 
-def test_a_movie_that_loops_is_refused(cinema):
-    np.save("frames.npy", np.tile(cinema[0][:100], (20, 1, 1)))
+@pytest.mark.parametrize("noise", [0, 2])
+def test_a_movie_that_loops_is_refused(noise, cinema):
+    loops = np.tile(cinema[0][:100], (20, 1, 1))
+    np.save("frames.npy", loops + np.random.default_rng(0).normal(0, noise, loops.shape))
     with pytest.raises(StriateError, match="repeats itself"):
         run_study(dataset=FILES, **SMALL)
 

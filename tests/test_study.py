@@ -30,6 +30,8 @@ from striate.study.load import load_study
         ({"readout": {"penalty": -1}}, 'positive number or "auto"'),
         ({"readout": {"solver": "adam"}}, "needs a number"),
         ({"readout": {"kind": "ridge", "link": "exp"}}, '"link" applies only to the Poisson family'),
+        ({"statistics": {"resamples": 100_000}}, "resamples: input should be less than or equal to 20000"),
+        ({"dataset": OWN_FILES | {"stimuli": {"path": "images.npy", "missing": 0}}}, 'does not apply to "stimuli"'),
         ({"study": "../elsewhere"}, "folder name"),
     ],
 )
@@ -50,6 +52,8 @@ def test_differing_counts_are_named(lab):
         ("models: [pixels]", "must name its study"),
         ("study: a\nstudy: b", 'line 2: "study" is set twice'),
         ("study: [a", "not valid YAML"),
+        ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)), "anchors"),
+        ("study: &a [*a]", "anchors"),
     ],
 )
 def test_a_malformed_file_is_named(workdir, text, message):

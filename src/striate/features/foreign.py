@@ -180,6 +180,7 @@ def _is_unsteady(network: nn.Module, images: torch.Tensor, layers: Sequence[Laye
 
 
 def _trained(source: Source, weights: Path, layers: Sequence[Layer], shape: tuple[int, int]) -> nn.Module:
+    """A library loads its own published file. Any other must name its weights as the network does."""
     if source.library and libraries.is_published(source, weights):
         return libraries.with_published_weights(source, weights).eval()
     network = construct(source)

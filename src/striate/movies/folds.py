@@ -41,18 +41,16 @@ def draw_fold(n_bins: int, bin_rate: float, history: int, settings: Folds, numbe
     return Fold(train[:cut], train[cut:], blocks[wanted[0] : wanted.sum()].ravel()[: settings.test_bins])
 
 
-def history_marks(frames: np.ndarray, bins: np.ndarray, history: int) -> np.ndarray:
-    """A number for each bin that is equal only where the whole history is."""
-    rng = np.random.default_rng(0)
-    bits = np.ascontiguousarray(frames, np.float32).reshape(len(frames), -1).view(np.uint32)
-    # Integer sums wrap exactly, so equal frames give equal marks wherever they stand.
-    each = np.einsum("tp,p->t", bits, rng.integers(2**63, size=bits.shape[1], dtype=np.uint64), dtype=np.uint64)
-    return each[bins[:, None] - np.arange(history)] @ rng.integers(2**63, size=history, dtype=np.uint64)
+def history_marks(copies: np.ndarray, bins: np.ndarray, history: int) -> np.ndarray:
+    """A number for each bin that is equal only where the whole history is. `copies` label the frames."""
+    weights = np.random.default_rng(0).integers(2**63, size=history, dtype=np.uint64)
+    # Integer sums wrap exactly, so equal histories give equal marks wherever they stand.
+    return copies.astype(np.uint64)[bins[:, None] - np.arange(history)] @ weights
 
 
-def without_seen(fold: Fold, frames: np.ndarray, history: int) -> Fold:
+def without_seen(fold: Fold, copies: np.ndarray, history: int) -> Fold:
     """Leave out test bins that repeat a training bin's stimulus, as happens when a movie loops."""
-    marks = history_marks(frames, np.concatenate([fold.train, fold.test]), history)
+    marks = history_marks(copies, np.concatenate([fold.train, fold.test]), history)
     unseen = ~np.isin(marks[len(fold.train) :], marks[: len(fold.train)])
     if unseen.mean() < 0.1:
         raise StriateError(

@@ -13,8 +13,10 @@ from striate import account
 from striate.errors import StriateError
 from striate.movies.counts import bin_spikes, clip_onsets, read_counts
 from striate.movies.frames import open_movie
+from striate.recordings.copies import Sketcher
 from striate.recordings.labels import gather, read_info
 from striate.recordings.names import Names
+from striate.recordings.recording import batches
 from striate.recordings.spikes import read_spikes
 from striate.storage import digest
 from striate.study.dataset import DataFile
@@ -47,6 +49,7 @@ class MovieRecording:
             variables[f"{prefix}counts"] = (("repeat", f"{prefix}bin", "neuron")[-counts.ndim :], np.float32(counts))
         if not np.ptp(variables["frames"][1], axis=0).any():
             raise StriateError("All frames of the movie are identical.")
+        variables |= _copies({name: variables[name] for name in ("frames", "repeats_frames") if name in variables})
         labels = {"neuron": np.arange(self.clips["main"].counts.shape[2])} | self.by_neuron
 
         def checksum(kind: str) -> list[str]:
@@ -65,6 +68,20 @@ class MovieRecording:
                 "responses_sha256": digest(checksum("counts"), labels["neuron"].tolist(), sessions, self.bin_rate),
             },
         )
+
+
+def _copies(clips: dict[str, Any]) -> dict[str, Any]:
+    """For each of these variables of frames, labels that are equal where frames are the same, or nearly so."""
+    sketcher, marks = Sketcher(clips["frames"][1].shape[1:]), []
+    for _, frames in clips.values():
+        for _, batch in batches(frames):
+            sketcher.add(batch.astype(np.float32, copy=False))
+            marks += [hashlib.sha256(frame.tobytes()).digest() for frame in batch]
+    parts = np.split(sketcher.groups(np.array(marks)), [len(clips["frames"][1])])
+    return {
+        name.replace("frames", "copies"): (dims[0], part)
+        for (name, (dims, _)), part in zip(clips.items(), parts, strict=False)
+    }
 
 
 def load_movie_recording(dataset: MovieDataset) -> MovieRecording:

@@ -36,6 +36,7 @@ IMAGE_STEPS = {
 _MOVIE_FIT = (
     *_SOLVER,
     "scoring/roc.py",
+    "recordings/copies.py",
     *(f"movies/{name}.py" for name in ("folds", "window", "features", "svm", "fit")),
 )
 MOVIE_STEPS = {

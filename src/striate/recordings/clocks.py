@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from striate.errors import StriateError
 from striate.recordings.sheets import Sheet
 
 _SHORTEST_RUN = 20
-_MOST_NEURONS, _MOST_PAIRS, _MOST_OFFSETS = 16, 600, 2000  # that the search for an offset tries
+_MOST_NEURONS, _MOST_PAIRS, _REACH = 8, 500, 400  # of the search for an offset; its reach is in windows
 
 
 def refuse_restarts(times: np.ndarray, what: str, images: np.ndarray | None = None) -> None:
@@ -81,42 +82,45 @@ def unrecorded(times: np.ndarray, edges: np.ndarray, at_ends: float, within: flo
     return missing
 
 
-def better_offset(
-    trains: Sequence[np.ndarray], starts: np.ndarray, images: np.ndarray, width: float
-) -> tuple[float, float, float] | None:
-    """A shift of the windows under which repeats agree far better, with their correlation without it and with it."""
+class Offset(NamedTuple):
+    shift: float
+    before: float  # the correlation between repeats, without it and with it
+    after: float
+
+
+def better_offset(trains: Sequence[np.ndarray], starts: np.ndarray, images: np.ndarray, width: float) -> Offset | None:
+    """A shift of the windows under which repeats agree far better. `starts` are the windows', in order."""
     order = np.argsort(images, kind="stable")
     pairs = np.stack([order[:-1], order[1:]])[:, np.diff(images[order]) == 0]
     pairs = pairs[:, :: max(1, pairs.shape[1] // _MOST_PAIRS)]
     trains = [times for times in trains if len(times)]
     if pairs.shape[1] < 30 or not trains:
         return None
-    trains = trains[:: max(1, len(trains) // _MOST_NEURONS)]
+    trains = trains[:: -(-len(trains) // _MOST_NEURONS)]
+    # Slow changes make any two trials agree, so a repeat is compared with the trial just before it.
+    trials = starts[np.vstack([pairs, pairs[1] - 1 - (pairs[1] - 1 == pairs[0])])]
 
-    def agreement(offsets: np.ndarray) -> np.ndarray:
-        total = np.zeros(len(offsets))
+    def agreement(shifts: np.ndarray) -> np.ndarray:
+        total, windows = np.zeros(len(shifts)), trials[..., None] + shifts
         for times in trains:
-            windows = starts[pairs][..., None] + offsets
             counts = np.searchsorted(times, windows + width) - np.searchsorted(times, windows)
-            # Windows beyond the recording would agree merely by being empty.
-            inside = ((windows + width > times[0]) & (windows < times[-1])).all(0)
-            centred = (counts - (counts * inside).sum(1, keepdims=True) / np.maximum(inside.sum(0), 1)) * inside
-            scale = np.sqrt((centred**2).sum(1).prod(0))
-            total += centred.prod(0).sum(0) / np.where(scale > 0, scale, np.inf) * inside.mean(0)
+            centred = counts - counts.mean(1, keepdims=True)
+            first, repeat, control = centred / np.maximum(np.sqrt((centred**2).sum(1, keepdims=True)), 1e-9)
+            total += (first * (repeat - control)).sum(0)
         return total / len(trains)
 
-    error = 1 / np.sqrt(pairs.shape[1] * min(len(trains), 4))
-    near = np.arange(-10, 11) * width / 2
-    found = agreement(near)
-    here = found[len(near) // 2]
-    if here - np.median(found) < 5 * error and found.max() < 2 * max(here, 5 * error) and here < 0.2:
+    error = np.sqrt(2 / (pairs.shape[1] * min(len(trains), 4)))
+    shifts = np.arange(-10, 11) * width / 2
+    found = agreement(shifts)
+    here = found[len(shifts) // 2]
+    if found.max() < 4 * error:
+        # Further off: around no shift, and around those that would line up the first spikes or the last.
         first, last = min(times[0] for times in trains), max(times[-1] for times in trains)
-        steps = np.arange(-_MOST_OFFSETS // 4, _MOST_OFFSETS // 4) * width
-        ends = [steps[len(steps) // 4 : -len(steps) // 4] + gap for gap in (first - starts.min(), last - starts.max())]
-        near = np.unique(np.round(np.concatenate([steps, *ends]) / width)) * width
-        found = agreement(near)
-    best = near[found.argmax()] + np.linspace(-0.5, 0.5, 11) * width
-    finer = agreement(best)
-    if finer.max() > max(3 * here, here + 6 * error):
-        return float(best[finer.argmax()]), float(here), float(finer.max())
+        centres = np.round(np.array([0, first - starts[0], last - starts[-1]]) / width)
+        shifts = np.unique(centres[:, None] + np.arange(-_REACH, _REACH + 1)) * width
+        found = np.concatenate([agreement(part) for part in np.array_split(shifts, 8)])
+    shifts = shifts[found.argmax()] + np.linspace(-0.5, 0.5, 11) * width
+    found = agreement(shifts)
+    if found.max() > max(3 * here, max(here, 0) + 5.5 * error):
+        return Offset(shifts[found.argmax()], here, found.max())
     return None

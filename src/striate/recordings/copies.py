@@ -26,19 +26,22 @@ class Sketcher:
     def __init__(self, shape: tuple[int, ...]) -> None:
         self._down, self._across = (_cells(side) for side in shape[:2])
         self._sizes = np.outer(self._down.sum(1), self._across.sum(1))
-        self._signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), shape[:2])
+        self._weights = np.random.default_rng(0).standard_normal(shape[:2], np.float32)
         self._parts: list[np.ndarray] = []
         self._range = [np.inf, -np.inf]
+        self._two_tone = True
 
     def add(self, images: np.ndarray) -> None:
         """(image, y, x) or (image, y, x, rgb), as floats."""
         planes = images[:, None] if images.ndim == 3 else np.moveaxis(images, 3, 1)
         means = self._sums(planes) / self._sizes
         grey = planes[:, 0] if images.ndim == 3 else images @ np.full(3, 1 / 3, np.float32)
-        detail = self._sums(grey * self._signs) - means.mean(1) * self._sums(self._signs)
+        detail = self._sums(grey * self._weights) - means.mean(1) * self._sums(self._weights)
+        means = (means + 2 * means.mean(1, keepdims=True)) / 3  # compression is rougher with colour than with grey
         sketch = np.concatenate([means, (detail / np.sqrt(self._sizes))[:, None]], 1)
         self._parts.append(sketch.reshape(*sketch.shape[:2], -1))
         self._range = [min(self._range[0], images.min()), max(self._range[1], images.max())]
+        self._two_tone = self._two_tone and bool(((images == self._range[0]) | (images == self._range[1])).all())
 
     def _sums(self, planes: np.ndarray) -> np.ndarray:
         return self._down @ (planes @ self._across.T)
@@ -47,7 +50,7 @@ class Sketcher:
         """A label for each image, which copies share. So do the images with the same value of `identical`."""
         _, firsts, original = np.unique(identical, return_index=True, return_inverse=True)
         grey_level = (self._range[1] - self._range[0]) / 255 or 1
-        sketches = _Sketches(np.concatenate(self._parts)[firsts] / grey_level, self._sizes.shape)
+        sketches = _Sketches(np.concatenate(self._parts)[firsts] / grey_level, self._sizes.shape, self._two_tone)
         pairs = sketches.candidates()
         distances = sketches.distances(pairs)
         return _tight_groups(sketches, pairs[:, distances <= 1], distances[distances <= 1])[original]
@@ -62,7 +65,10 @@ def _cells(side: int) -> np.ndarray:
 class _Sketches:
     """In grey levels: 255 span all the images' values."""
 
-    def __init__(self, values: np.ndarray, grid: tuple[int, ...]) -> None:
+    def __init__(self, values: np.ndarray, grid: tuple[int, ...], two_tone: bool) -> None:
+        # Recompression and dithering leave greys behind. Among black and white images, every difference was meant.
+        self._faint = (0.01, 0.01) if two_tone else _FAINT
+        self._dither, self._spread = ((0.01, 0.01), 0) if two_tone else (_DITHER, 15)
         self.means, self.detail = values[:, :-1], values[:, -1]  # (image, channel, cell) and (image, cell)
         self._places = (np.indices(grid).reshape(2, -1) + 0.5) / np.array(grid)[:, None]
         self._in_corner = (np.minimum(self._places, 1 - self._places) < _CORNER).all(0)
@@ -103,7 +109,10 @@ class _Sketches:
         coarse_error = ((self.means[first] - self.means[second]) ** 2).mean(1)
         fine_error = (self.detail[first] - self.detail[second]) ** 2
         # What dithering alone would give does not count, so that images with little contrast have copies too.
-        coarse_error, fine_error = (coarse_error - _DITHER[0] ** 2).clip(0), (fine_error - _DITHER[1] ** 2).clip(0)
+        coarse_error, fine_error = (
+            (coarse_error - self._dither[0] ** 2).clip(0),
+            (fine_error - self._dither[1] ** 2).clip(0),
+        )
         coarse = np.minimum(self._contrast[first], self._contrast[second])
         fine = (self.detail[first] ** 2 + self.detail[second] ** 2) / 2
         distances = np.full(len(first), np.inf)
@@ -114,8 +123,8 @@ class _Sketches:
             slack = 0.01 + _COARSE * (energies[0] + energies[1] / 4)
             distance = np.maximum(errors[0] / slack, errors[1] / (4 * slack + _FINE * energies[1]))
             # Noise is spread over the picture. A strong difference in a few cells is a difference of shape.
-            for error, mean, faint in zip((coarse_error, fine_error), errors, _FAINT, strict=True):
-                distance[(error * kept).max(1) > faint**2 + 15 * mean] = np.inf
+            for error, mean, faint in zip((coarse_error, fine_error), errors, self._faint, strict=True):
+                distance[(error * kept).max(1) > faint**2 + self._spread * mean] = np.inf
             distances = np.where(allowed, np.minimum(distances, distance), distances)
         return distances
 

@@ -63,8 +63,8 @@ def count_spikes(
 
 def _image_column(sheet: Sheet) -> str:
     """In the Allen Institute's tables, `stimulus_name` is the same throughout and `frame` is the image."""
-    column = sheet.find("stimulus")
-    if not (sheet.file.columns.stimulus or (column and sheet.varies(column))) and (frame := sheet.column("frame")):
+    stated = sheet.file.columns.stimulus
+    if not (stated or any(map(sheet.varies, sheet.usual("stimulus")))) and (frame := sheet.column("frame")):
         return frame
     return sheet.required("stimulus")
 
@@ -172,11 +172,11 @@ def _count_session(
         f"Spikes of {source.name} counted from {counting.window[0]:g} to {counting.window[1]:g} after "
         f"{(~missing).sum():,} of {plural(len(onsets), 'onset')}{where}"
     )
-    if shift := clocks.better_offset(trains, edges[:, 0], rows, width):
+    if offset := clocks.better_offset(trains, edges[:, 0], rows, width):
         account.misaligned(
-            f"Repeats agree far better if the window is shifted by {shift[0]:+.3g}{where} (r {shift[2]:.2f} against "
-            f"{shift[1]:.2f}), so check the alignment: there may be a clock offset between {source.name} and "
-            f"{sheet.path.name}, or the window may miss the response."
+            f"Repeats agree far better if the window is shifted by {offset.shift:+.3g}{where} (r {offset.after:.2f} "
+            f"against {offset.before:.2f}), so check the alignment: there may be a clock offset between the "
+            f"spikes of {source.name} and the onsets, or the window may miss the response."
         )
     return counts
 

@@ -152,4 +152,6 @@ def templates(path: Path) -> dict[str, Variable]:
                 raise StriateError(f'The images of "{name}" in {path} have no order_of_images, so none has a number.')
             else:
                 found[name] = Variable(np.stack([image.data[:] for image in stack.order_of_images[:]]))
+    if not found:
+        raise StriateError(f'{path} holds no stimulus templates. Give the images as "stimuli".')
     return found

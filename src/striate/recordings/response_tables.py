@@ -146,7 +146,7 @@ def _trial_order(sheet: Sheet) -> np.ndarray | None:
 def _repeat_numbers(
     sheet: Sheet, slots: np.ndarray, order: np.ndarray | None, values: np.ndarray, things: Names, about: np.ndarray
 ) -> np.ndarray:
-    """Rows with the same slot are repeats. Refuses rows that were doubled by mistake; `about` is each one's in `things`."""
+    """Rows with the same slot are repeats. `about` is each row's image or neuron, in `things`."""
     repeat = pd.Series(slots).groupby(slots).cumcount().to_numpy()
     again = repeat > 0
     doubled = np.zeros(len(slots), bool)
@@ -163,7 +163,7 @@ def _repeat_numbers(
         repeat = repeat if order is None else pd.Series(order).groupby(slots).rank("first").to_numpy(int) - 1
     for row in np.flatnonzero(doubled)[:1]:
         raise StriateError(
-            f'{sheet.line(row)}, doubles an earlier row for {things.kind} "{things.labels[about[row]]}". Remove it; if it '
-            'is another trial, give it its own number in a "repeat" column.'
+            f'{sheet.line(row)}, doubles an earlier row for {things.kind} "{things.labels[about[row]]}". Remove it; '
+            'if it is another trial, give it its own number in a "repeat" column.'
         )
     return repeat

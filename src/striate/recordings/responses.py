@@ -62,7 +62,7 @@ def from_array(file: DataFile, images: Names) -> Responses:
         f"The axes of {file.path.name}, {stored.shape}, are read as ({', '.join(stored.axes or array.axes or ())})"
     )
     found = settle_gaps(values, file, by_neuron["session"].to_numpy() if "session" in by_neuron else None)
-    if stored.axes is None and len(array.shape) == 3:
+    if stored.axes is None and shape[0] > 1:
         _check_repeat_axis(array, found)
     trials = found
     if not np.array_equal(rows, np.arange(images.count)):

@@ -10,7 +10,7 @@ import xarray as xr
 from striate.errors import StriateError, listing, plural
 from striate.recordings.split import SPLITS
 from striate.recordings.trials import FEWEST_REPEATED
-from striate.scoring.bootstrap import Estimate, ImageResamples, NeuronResamples
+from striate.scoring.bootstrap import ALPHA, Estimate, ImageResamples, NeuronResamples
 from striate.scoring.metrics import Responses, ratio, varies
 from striate.scoring.noise import find_drift, signal_p
 from striate.study.schema import Statistics
@@ -34,7 +34,6 @@ NOISE_FLAGS = {
     "drifting": "a gain that changes so much from repeat to repeat that their noise cannot be measured",
     "unreliable": "repeats that agree no better than chance allows",
 }
-_ALPHA_OVERALL, _ALPHA_ON_TEST = 0.01, 0.05
 
 
 class Scorer:
@@ -57,8 +56,8 @@ class Scorer:
     @cached_property
     def noise_flag(self) -> np.ndarray:
         """A ratio to a ceiling that may be zero can take any value. It depends on no model."""
-        reliable = signal_p(Responses(self._steady(slice(None)))) < _ALPHA_OVERALL
-        reliable &= (signal_p(self.steady) < _ALPHA_ON_TEST) & (self.steady.explainable > 0)
+        reliable = signal_p(Responses(self._steady(slice(None)))) < ALPHA
+        reliable &= (signal_p(self.steady) < ALPHA) & (self.steady.explainable > 0)
         return np.select([np.isnan(self.test.noise), self.drift.too_large, ~reliable], list(NOISE_FLAGS), "ok")
 
     @cached_property

@@ -153,6 +153,14 @@ class Dataset(Framing):
     def shorthand(cls) -> str:
         return "name"
 
+    @model_validator(mode="before")
+    @classmethod
+    def _templates_of_nwb(cls, value: Any) -> Any:
+        """An NWB file may hold its own images."""
+        spikes = value.get("spikes") if isinstance(value, dict) and not value.get("stimuli") else None
+        path = spikes.get("path") if isinstance(spikes, dict) else spikes
+        return value | {"stimuli": path} if str(path).lower().endswith(".nwb") else value
+
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if self.name is None and not (self.stimuli and bool(self.responses) != bool(self.spikes)):

@@ -39,7 +39,7 @@ def fit_fold(job: Context) -> None:
         recording.sizes["bin"], recording.bin_rate, window.history, Folds(**settings["folds"]), settings["fold"]
     )
     fitted = fit.fit_fold(
-        recording.load(), settings["model"], window, without_seen(fold, recording.frames.values, window.history)
+        recording.load(), settings["model"], window, without_seen(fold, recording.copies.values, window.history)
     )
     about = {"key": key, "simulated": job.simulated, "seconds": time.perf_counter() - started, "versions": versions()}
     write_store(fitted.assign_attrs(origin | about), path)

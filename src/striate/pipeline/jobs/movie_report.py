@@ -36,8 +36,8 @@ def write_report(job: Context) -> None:
     recording, history, seen = job.recording(), job.settings["study"]["window"]["history"], 0.0
     if "repeats_frames" in recording:
         clip, main = (
-            history_marks(frames, np.arange(history - 1, len(frames)), history)
-            for frames in (recording.repeats_frames.values, recording.frames.values)
+            history_marks(copies, np.arange(history - 1, len(copies)), history)
+            for copies in (recording.repeats_copies.values, recording.copies.values)
         )
         seen = np.isin(clip, main).mean()
     model = job.settings["study"]["models"][0]
