@@ -68,7 +68,8 @@ class _Sketches:
     def __init__(self, values: np.ndarray, grid: tuple[int, ...], two_tone: bool) -> None:
         # Recompression and dithering leave greys behind. Among black and white images, every difference was meant.
         self._faint = (0.01, 0.01) if two_tone else _FAINT
-        self._dither, self._spread = ((0.01, 0.01), 0) if two_tone else (_DITHER, 15)
+        self._dither = (0.01, 0.01) if two_tone else _DITHER
+        self._spread = 0 if two_tone else 15
         self.means, self.detail = values[:, :-1], values[:, -1]  # (image, channel, cell) and (image, cell)
         self._places = (np.indices(grid).reshape(2, -1) + 0.5) / np.array(grid)[:, None]
         self._in_corner = (np.minimum(self._places, 1 - self._places) < _CORNER).all(0)
