@@ -178,6 +178,8 @@ def test_features_are_joined_by_name_or_by_a_stated_order(lab):
     dataset = {"stimuli": "pictures", "responses": "t.csv"}
     with pytest.raises(StriateError, match="order: alphabetical"):
         run_study(dataset=dataset, models=[{"name": "f", "features": "sorted.npy"}])
+    with pytest.raises(StriateError, match='"order" does not apply'):
+        run_study(dataset=dataset, models=[{"name": "f", "features": {"path": "named.npz", "order": "natural"}}])
     orders = {"natural": "natural", "whole": "natural", "sorted": "alphabetical", "listed": "names.txt"}
     models = [{"name": name, "features": {"path": f"{name}.npy", "order": order}} for name, order in orders.items()]
     r = (
@@ -299,3 +301,57 @@ def test_check_and_the_report_show_the_account(lab):
     page = Path("results/s/report.html").read_text()
     assert "<b>pupil" not in page
     assert all(text in html.unescape(page) for text in (left_out[1:], '"count" as the response'))
+
+
+@pytest.mark.parametrize("name", ["TTL1", "n1_sd", "Unnamed: 0.1"])
+def test_a_number_in_its_name_does_not_make_a_column_a_neuron(name, counts):
+    with pytest.raises(StriateError, match="may not be neurons"):
+        read(wide(counts).assign(**{name: np.random.default_rng(0).integers(0, 9, 120)}))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [{"eye": lambda t: t.repeat % 2}, {"speed": lambda t: t.repeat}, {"contrast": lambda t: np.sin(t.index)}],
+)
+def test_a_condition_is_not_taken_for_behaviour_or_a_time_stamp(column, counts):
+    with pytest.raises(StriateError, match="may not be repeats"):
+        read(long(counts).assign(**column))
+
+
+def test_sessions_that_are_numbered_afresh_for_each_animal_are_not_merged(counts):
+    recording = read(long(counts).assign(mouse=lambda t: t.neuron // 2, session=lambda t: t.neuron % 2))
+    assert recording.by_neuron["session"].tolist() == ["0:0", "0:1", "1:0", "1:1"]
+
+
+def test_omitted_zeros_show_through_measured_durations_and_a_stray_zero(counts):
+    table = long(counts / np.random.default_rng(0).uniform(0.24, 0.26, (3, 40, 1)))
+    with pytest.raises(StriateError, match="absent: zero"):
+        read(table.drop(table.index[table["count"] == 0][1:]))
+
+
+def test_restoring_zeros_invents_no_trial(counts):
+    counts[2, 10:] = np.nan
+    np.testing.assert_array_equal(read(long(counts).query("count > 0"), absent="zero").trials, counts)
+    with pytest.raises(StriateError, match="which of them took place"):
+        read(long(counts[..., :1]).query("count > 0"), absent="zero")
+
+
+def test_two_codes_do_not_hide_each_other(counts):
+    counts[0, :3], counts[1, :3] = -1, -2
+    with pytest.raises(StriateError, match=r"missing: \[-2, -1\]"):
+        read(long(counts))
+
+
+def test_merged_cells_are_not_blank_trials(counts):
+    wide(counts).query("repeat == 0 or image < 4").set_index(["image", "repeat"]).sort_index().to_excel("t.xlsx")
+    with pytest.raises(StriateError, match='"image" is blank'):
+        load(responses="t.xlsx")
+
+
+def test_the_row_numbers_that_r_and_pandas_add_name_no_image(counts):
+    save_pictures()
+    table = pd.DataFrame(counts[0], range(1, 41)).add_prefix("n")
+    table.to_csv("t.csv")
+    table.rename(index=str).to_csv("t.txt", sep=" ", index_label=False, quoting=2)
+    for name in ("t.csv", "t.txt"):
+        np.testing.assert_array_equal(load(stimuli="pictures", responses=name).trials, counts[:1])

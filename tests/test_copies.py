@@ -103,3 +103,18 @@ def test_a_given_split_that_parts_copies_is_the_users_to_settle():
     distinct = split_of(images, {"split": given}, copies="distinct")
     assert distinct.split.values.tolist() == given.tolist()
     assert "parts 1 of the sets" in distinct.account[0]
+
+
+def test_objects_on_one_background_are_no_copies():
+    images = np.repeat(TEXTURES[:1], 99, 0)
+    images[:, 19:28, 19:28] = TEXTURES[1:, :9, :9]
+    assert len(set(split_of(images).group.values)) > 90
+
+
+@pytest.mark.parametrize("kind", ["aperture", "binary noise"])
+def test_a_photodiode_in_the_corner_of_other_kinds_of_stimuli(kind):
+    binary = np.random.default_rng(0).choice(np.uint8([0, 255]), (100, 12, 12)).repeat(4, 1).repeat(4, 2)
+    images = np.where(np.hypot(X, Y) < 9, TEXTURES[..., 0], 128) if kind == "aperture" else binary
+    dark, bright = images.copy(), images.copy()
+    dark[:, :8, :8], bright[:, :8, :8] = 0, 255
+    assert split_of(np.concatenate([dark, bright])).group.values.tolist() == 2 * list(range(100))

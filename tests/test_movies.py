@@ -164,11 +164,32 @@ def test_a_recording_that_ends_before_the_movie_is_not_taken_for_silence(cinema)
         load(counts=None, spikes="t.csv")
 
 
+@pytest.mark.parametrize(
+    ("place", "value", "message"),
+    [(np.s_[700:1200], 0, "zeros: real"), (np.s_[1200:, 0], 0, 'cell "0"'), (np.s_[::90, 1], 255, "holds 255")],
+)
+def test_counts_that_stand_for_no_recording_are_refused(place, value, message, cinema):
+    cinema[1][place] = value
+    np.save("counts.npy", cinema[1])
+    with pytest.raises(StriateError, match=message):
+        load()
+    np.testing.assert_array_equal(load(counts={"path": "counts.npy", "zeros": "real", "missing": []}).counts, cinema[1])
+
+
+@pytest.mark.parametrize(
+    "clock", [{"time": np.arange(2000) / 60}, {"time": np.arange(2000) / 50 - 1}, {"frame_no": np.arange(2000)[::-1]}]
+)
+def test_a_clock_among_the_counts_must_agree_with_the_movie(clock, cinema):
+    pd.DataFrame(cinema[1]).add_prefix("c").assign(**clock).to_csv("c.csv", index=False)
+    with pytest.raises(StriateError, match=r"first frame|out of order"):
+        load(counts="c.csv")
+
+
 def test_a_clock_and_behaviour_among_a_movies_counts_are_no_cells(cinema):
     pd.DataFrame(cinema[1]).add_prefix("c").assign(index=range(2000), licks=1).to_csv("c.csv", index=False)
     recording = load(counts="c.csv")
     np.testing.assert_array_equal(recording.counts, cinema[1])
-    assert any('"index", "licks"' in line for line in recording.account)
+    assert any(line.startswith("Note") and '"licks"' in line for line in recording.account)
 
 
 @pytest.mark.parametrize("change", [lambda t: t * 1000, lambda t: t + 500, lambda t: t / 1000, lambda t: t + 20])

@@ -225,3 +225,39 @@ def test_an_images_activations_depend_on_neither_chance_nor_its_batch(noise, lab
 def test_noise_that_cannot_be_seeded_is_refused(lab):
     with pytest.raises(StriateError, match="not deterministic"):
         plan_study(models=[own(NOISY.format("torch.randn(x.shape, generator=generator)"))])
+
+
+def test_a_nonlinearity_that_is_called_as_a_function_is_part_of_its_layer(lab):
+    code = """
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.norm, self.top = nn.Conv2d(3, 4, 3).half(), nn.BatchNorm2d(4), nn.Conv2d(4, 4, 3)
+    def forward(self, x):
+        return self.top(nn.functional.relu(self.norm(self.conv(x.half())))).relu()
+"""
+    (run,) = plan_study(models=[own(code)]).runs
+    assert [layer.name for layer in run.layers] == ["norm+relu", "top+relu"]
+    network, images = construct(run.source), torch.randn(2, 3, 24, 28).half().float()
+    assert_same(activations(run, images)["norm+relu"], network.norm(network.conv(images)).relu())
+
+
+def test_a_grey_network_with_no_convolution_gets_one_channel(lab):
+    code = "def Net():\n    return nn.Sequential(nn.Flatten(), nn.Linear(24 * 28, 9), nn.ReLU())"
+    assert run_study(models=[own(code)]).layer.unique().tolist() == [2]
+    with pytest.raises(StriateError, match="cannot take an input"):
+        plan_study(models=[own(code, sizes=[20])])
+
+
+def test_a_class_token_after_the_patches_is_not_one_of_them(lab):
+    code = """
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.block = nn.Conv2d(3, 8, 4, 4), nn.TransformerEncoderLayer(8, 2, 8, batch_first=True)
+    def forward(self, x):
+        return self.block(nn.functional.pad(self.embed(x).flatten(2).transpose(1, 2), (0, 0, 0, 1), value=1))
+"""
+    (run,) = plan_study(models=[own(code, layers=["block"])]).runs
+    images = torch.randn(2, 3, 24, 28)
+    assert_same(activations(run, images)["block"], construct(run.source)(images)[:, :-1])

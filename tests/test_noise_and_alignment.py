@@ -97,3 +97,19 @@ def test_neurons_of_pure_noise_are_not_called_misaligned(workdir):
 @pytest.mark.parametrize("repeats", [1, 4])
 def test_few_images_raise_no_alarm(images, repeats, workdir):
     assert not findings(save_lab(images, repeats=repeats, depth=1)[0], "alignment")
+
+
+def test_a_population_that_is_nearly_all_misaligned(workdir):
+    counts = save_lab()[0]
+    counts[..., 1:] = np.roll(counts[..., 1:], 1, axis=1)
+    (warning,) = findings(counts, "alignment")
+    assert "11 of the 12" in warning
+
+
+def test_a_change_of_gain_around_zero_is_drift():
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=(400, 10))
+    trials = (signal + rng.normal(0, 0.5, (3, 400, 10))) * np.array([0.3, 1, 2])[:, None, None]
+    scores, _, neurons = score_the_truth(trials, signal)
+    assert set(neurons.noise_flag) == {"drifting"}
+    assert scores.feve.isna().all()

@@ -16,9 +16,11 @@ from test_features import activations, taps_of
 from striate.features.architectures import network_layers
 from striate.features.gabor_grid import gabor_layers
 from striate.features.source import Source
+from striate.recordings.own import load_own
 from striate.recordings.simulated import simulate
+from striate.recordings.store import describe
 from striate.stimuli.preprocess import preprocess
-from striate.study.dataset import Framing
+from striate.study.dataset import Dataset, Framing
 from striate.study.models import GaborGrid
 
 pytestmark = pytest.mark.slow
@@ -86,3 +88,26 @@ def test_the_audit_tells_planted_depth_from_none(deep, vgg16_weights, workdir):
     finding = table("findings").set_index("question").loc["depth"]
     print(finding.sentence)
     assert (finding.outcome == "evidence of depth") == deep
+
+
+def test_the_macaques_shapes_are_copies_only_where_they_are_identical(real_data):
+    folder = real_data / "macaque_v1_patterns"
+    for crop, rows in ((None, np.s_[:]), (40, np.s_[60:100])):
+        dataset = Dataset(stimuli=folder / "stimuli.npz", responses=folder / "responses.npy", crop=crop)
+        recording = load_own(dataset)
+        inside = recording.images[:9500][:, rows, rows]
+        assert len(set(describe(recording, dataset).group.values)) == len({image.tobytes() for image in inside})
+
+
+@pytest.mark.parametrize("shifted", [0, 20, 50])
+def test_misaligned_v4_neurons_are_found(shifted, real_data, workdir):
+    folder = real_data / "macaque_v4_natural"
+    shutil.unpack_archive(folder / "images_210325.zip", "pictures")
+    trials = np.load(folder / "trials_210325.npy").T
+    trials[..., :shifted] = np.roll(trials[..., :shifted], 1, axis=1)
+    np.save("counts.npy", trials)
+    run_study(dataset=OWN_FILES | {"stimuli": "pictures"}, models=[{"name": "gabor", "sizes": [24]}], readout="ridge")
+    warnings = table("findings").query("question == 'alignment'").sentence.tolist()
+    assert len(warnings) == bool(shifted)
+    if shifted == 20:
+        assert all(f'"{neuron}"' in warnings[0] for neuron in range(shifted))

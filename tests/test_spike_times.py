@@ -232,3 +232,35 @@ def test_spike_times_in_matlabs_forms(variables, session):
     savemat("s.mat", variables(session.trains))
     session.presentations.to_csv("onsets.csv", index=False)
     np.testing.assert_array_equal(load(responses=None, **TABLES | {"spikes": "s.mat"}).trials, session.expected())
+
+
+def test_one_probe_can_slip_or_stop_alone(session):
+    spikes = session.spikes.assign(probe=lambda t: t.unit // 2)
+    (sentence,) = session.read(spikes.assign(time=spikes.time + 2 * spikes.probe)).notes["misalignments"]
+    assert "on probe 1" in sentence
+    recording = session.read(spikes.query("probe == 0 or not 50 < time < 65"))
+    assert np.isnan(recording.trials[..., 2:][np.isnan(session.expected(np.s_[60:90])[..., 2:])]).all()
+    np.testing.assert_array_equal(recording.trials[..., :2], session.expected()[..., :2])
+
+
+def test_a_delay_is_asked_about_and_then_added_to_the_start(session):
+    trials = pd.DataFrame({"image": session.shown, "trial_start": session.onsets - 0.2, "stim_delay": 0.2})
+    with pytest.raises(StriateError, match='time: "stim_delay"'):
+        session.read(onsets=trials)
+    stated = TABLES | {"onsets": {"path": "onsets.csv", "columns": {"time": "stim_delay"}}}
+    np.testing.assert_array_equal(load(responses=None, **stated).trials, session.expected())
+
+
+def test_kilosorts_two_vectors_and_a_column_for_each_unit(session):
+    session.read()
+    spikes = pd.concat([session.spikes, session.spikes.assign(unit=-1)]).sort_values("time")
+    np.savez("s.npz", spike_times=spikes.time, spike_clusters=spikes.unit)
+    pd.DataFrame(padded(session.trains, np.nan).T).add_prefix("unit").to_csv("s.csv", index=False)
+    for name in ("s.npz", "s.csv"):
+        np.testing.assert_array_equal(load(responses=None, **TABLES | {"spikes": name}).trials, session.expected())
+
+
+def test_samples_against_milliseconds_are_a_finding(session):
+    spikes = session.spikes.assign(time=(30_000 * (session.spikes.time - 20)).round())
+    recording = session.read(spikes, session.presentations.eval("time = 1000 * (time - 19)"), window=[50, 250])
+    assert "as samples would" in recording.notes["misalignments"][0]

@@ -188,6 +188,9 @@ def test_images_on_another_scale_are_not_predicted_as_flat(lab):
     for other in (images / 255, images * 16.0, (images - 128.0) / 70):
         with pytest.raises(StriateError, match="white=1"):
             model.predict(other)
+    for other, white in ((images / 127.5 - 1, 1), (images / 255, 255), (images, 1)):
+        with pytest.raises(StriateError, match="Rescale"):
+            model.predict(other, white=white)
     np.testing.assert_allclose(model.predict(images / 255, white=1), model.predict(images), atol=1e-4)
 
 
@@ -226,3 +229,37 @@ def giant_png():
 def test_a_giant_declared_shape_is_refused_before_it_is_read(settings, lab):
     with pytest.raises(StriateError, match="limit"):
         load(**settings())
+
+
+@pytest.mark.parametrize("name", ["r.zarr", "r.nc", "r.h5"])
+def test_packed_values_in_a_subgroup_are_unpacked(name, lab):
+    data = xr.Dataset({"responses": (("repeat", "image", "neuron"), lab[1] / 2)})
+    packing = {"group": "v1", "encoding": {"responses": {"dtype": "uint8", "_FillValue": 255, "scale_factor": 0.5}}}
+    data.to_zarr(name, zarr_format=2, **packing) if name == "r.zarr" else data.to_netcdf(
+        name, engine="h5netcdf", **packing
+    )
+    np.testing.assert_array_equal(load(responses=name).trials, lab[1] / 2)
+
+
+@pytest.mark.parametrize("where", ["above", "attribute"])
+def test_names_anywhere_in_an_hdf5_file_are_used(where, lab):
+    order, names = np.random.default_rng(0).permutation(150), np.array([f"p{n}" for n in range(150)], "S")
+    np.savez("i.npz", images=lab[0], names=names)
+    with h5py.File("r.h5", "w") as file:
+        file["data/responses"], file["data/unit_id"] = lab[1][:, order], np.array([7, 8, 9], ">i4")
+        (file if where == "above" else file["data/responses"].attrs)["image_names"] = names[order]
+    recording = load(stimuli="i.npz", responses="r.h5")
+    np.testing.assert_array_equal(recording.trials, lab[1])
+    assert recording.by_neuron["neuron"].tolist() == ["7", "8", "9"]
+
+
+def test_an_array_with_a_row_for_each_trial(lab):
+    shown = {"image": ("trial", np.tile(np.arange(150), 2))}
+    xr.DataArray(lab[1].reshape(300, 3), shown, ("trial", "neuron")).to_netcdf("r.nc", engine="h5netcdf")
+    np.testing.assert_array_equal(load(responses="r.nc").trials, lab[1])
+
+
+def test_complex_numbers_are_refused(lab):
+    savemat("r.mat", {"responses": lab[1] + 1j})
+    with pytest.raises(StriateError, match="is complex"):
+        load(responses="r.mat")

@@ -93,6 +93,10 @@ def note(sentence: str) -> None:
     _account().notes.append(sentence)
 
 
+def notes_so_far() -> list[str]:
+    return [f"Note: {sentence}" for sentence in _account().notes]
+
+
 def misaligned(sentence: str) -> None:
     """A note that also heads the study's findings."""
     _account().misalignments.append(sentence)

@@ -186,24 +186,26 @@ class FittedModel:
         pixels = crop_and_resize(images, framing, self.run.source.size, self.run.source.colour)
         if not np.isfinite(pixels).all():
             raise StriateError("The images hold NaN or infinite pixels.")
-        if white and recording.white:
-            return pixels * (recording.white / white), names
-        if stated:
+        if stated and not recording.white:
             raise StriateError("The study does not know its own white, so give images on the scale of its own.")
-        self._refuse_other_scale(pixels)
+        pixels *= recording.white / white if white and recording.white else 1
+        self._refuse_other_scale(pixels, is_known=bool(white and recording.white))
         return pixels, names
 
-    def _refuse_other_scale(self, pixels: np.ndarray) -> None:
-        own = open_store(self.study.folder / "stimuli" / f"{self.run.source.stimuli}.zarr")
+    def _refuse_other_scale(self, pixels: np.ndarray, is_known: bool) -> None:
+        """Dim images are believed if it is known what white is in them. Resizing overshoots a little."""
+        own, white = (
+            open_store(self.study.folder / "stimuli" / f"{self.run.source.stimuli}.zarr"),
+            self.study.recording.white,
+        )
         seen = own.images[:: max(1, own.sizes["stimulus"] // 500)].values * own.attrs["sd"] + own.attrs["mean"]
         size, usual = np.abs(pixels).max(), np.abs(seen).max()
-        reach = 0.5 * np.ptp(seen)
-        below_black = seen.min() > -0.25 * usual and pixels.min() < min(0, seen.min()) - reach
-        if size > 4 * usual or 0 < size < usual / 12 or below_black:
-            advice = "Rescale them" + (
-                ", or say what white is in them: predict(images, white=1)" if self.study.recording.white else ""
-            )
+        too_bright = size > (1.5 * max(white, usual) if white else 3 * usual)
+        too_dim = 0 < size < usual / (150 if is_known else 12)
+        below_black = seen.min() > -0.25 * usual and pixels.min() < -0.3 * max(usual, size)
+        if too_bright or too_dim or below_black:
+            advice = ", or if black is 0 in them say what white is, as in predict(images, white=1)" if white else ""
             raise StriateError(
-                f"Once resized, the images run from {pixels.min():.3g} to {pixels.max():.3g}, but the study's ran from "
-                f"{seen.min():.3g} to {seen.max():.3g}. {advice}."
+                f"As the model would see them, the images run from {pixels.min():.3g} to {pixels.max():.3g}, but the "
+                f"study's ran from {seen.min():.3g} to {seen.max():.3g}. Rescale them{advice}."
             )

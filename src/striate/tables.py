@@ -8,7 +8,17 @@ from striate.storage import replacing
 
 TEXT_COLUMNS = [
     *(prefix + name for prefix in ("", "second_") for name in ("model", "variant", "layer")),
-    *("first_layer", "layer_test_maximum", "group", "neuron", "session", "subject", "stimulus_name", "image_type"),
+    *(
+        "first_layer",
+        "layer_test_maximum",
+        "group",
+        "neuron",
+        "session",
+        "subject",
+        "probe",
+        "stimulus_name",
+        "image_type",
+    ),
 ]
 # A spreadsheet runs a cell that starts with one of these. An apostrophe in front keeps it text.
 _FORMULA_START = r"^(?=[=+\-@\t\r'])"

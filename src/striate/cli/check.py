@@ -68,7 +68,7 @@ def _recording(recording: xr.Dataset, plan: ImagePlan, crop: tuple[int, int]) ->
     )
     notes = [line for line in recording.account if line.startswith("Note")]
     yield from (line for line in recording.account if line not in notes)
-    for label in ("session", "subject", "family", "image_type"):
+    for label in ("session", "subject", "probe", "family", "image_type"):
         if label in recording.coords:
             yield f"Label {label}: {len(np.unique(recording[label])):,} values"
     counts = ", ".join(f"{int((recording.split == name).sum()):,} {name}" for name in SPLITS)

@@ -15,7 +15,9 @@ _CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
 
 def default_taps(network: nn.Module, shapes: dict[Call, tuple[int, ...]], images: torch.Tensor) -> list[Call]:
     """Each block's output, and outside blocks each stage after its nonlinearity; spatial maps if there are any."""
-    units = dict(_units(network, "", _depth(network)))
+    units = dict(_units(network, "", _depth(network), {call.module for call in shapes}))
+    # A nonlinearity that is called as a function counts as the module that it stands for.
+    units |= {call.module: nn.ReLU() for call in shapes if call.module.rpartition("+")[0] in units}
     calls = [call for call in shapes if call.module in units and not _is(units[call.module], _PASSIVE)]
     taps = []
     for place, call in enumerate(calls):
@@ -47,7 +49,7 @@ def _with_outer_blocks(
         inner[0] = values
 
     if outer:
-        with torch.no_grad(), suppress(RuntimeError, AssertionError, ValueError):
+        with torch.no_grad(), suppress(Exception):
             watch(network, images, see)
     return [call for call in shapes if call in chosen]
 
@@ -58,13 +60,14 @@ def _is(module: nn.Module | None, kinds: Collection[str]) -> bool:
     return is_leaf and any(kind in name for kind in kinds)
 
 
-def _units(module: nn.Module, prefix: str, total: int) -> Iterator[tuple[str, nn.Module]]:
+def _units(module: nn.Module, prefix: str, total: int, called: set[str]) -> Iterator[tuple[str, nn.Module]]:
     """Look inside plain containers, stages and wrappers, but not inside a block."""
     siblings = [type(child) for child in module.children()]
     for name, child in module.named_children():
         wraps = siblings.count(type(child)) == 1 and _depth(child) > total / 2 and any(child.children())
-        if type(child) in _CONTAINERS or wraps or _holds_blocks(child):
-            yield from _units(child, f"{prefix}{name}.", _depth(child) if wraps else total)
+        only_holds = prefix + name not in called and type(child) is nn.Module  # as in a traced graph
+        if type(child) in _CONTAINERS or only_holds or wraps or _holds_blocks(child):
+            yield from _units(child, f"{prefix}{name}.", _depth(child) if wraps else total, called)
         else:
             yield prefix + name, child
 

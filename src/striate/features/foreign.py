@@ -18,7 +18,7 @@ from striate.errors import StriateError, suggestion
 from striate.features import libraries, taps
 from striate.features.blocks import default_taps
 from striate.features.checkpoints import load_weights
-from striate.features.layouts import trace_layouts
+from striate.features.layouts import probes, trace_layouts
 from striate.features.source import Extractor, Layer, Source
 
 _ROOMY = (224, 224)
@@ -81,8 +81,14 @@ def _from_factory(source: Source, imported: list[Path] | None) -> nn.Module:
         raise
     except Exception as error:
         raise StriateError(f"{source.factory} failed: {type(error).__name__}: {error}") from error
+    if isinstance(network, torch.jit.ScriptModule):
+        raise StriateError(
+            f"{source.factory} returns TorchScript, whose layers cannot be read. Build it from its code."
+        )
     if not isinstance(network, nn.Module):
         raise StriateError(f"{source.factory} must return a torch.nn.Module, but returned {type(network).__name__}.")
+    if any(map(nn.parameter.is_lazy, network.parameters())):
+        raise StriateError(f"{source.factory} has lazy modules with no weights yet. Let it run them on one image.")
     return network
 
 
@@ -107,14 +113,22 @@ def describe(source: Source, shape: tuple[int, int]) -> dict[str, Any]:
     imported: list[Path] = []
     network = construct(source, imported)
     channels, modules = _channels(network), dict(network.named_modules()) | {"output": network}
-    if source.colour and channels == 1:
-        raise StriateError(f'{source.name} takes one input channel, so "colour" cannot apply.')
     shape = (source.size, source.size) if source.square else shape
     layouts, error = trace_layouts(network, channels, shape)
+    if error and source.factory and not (other := trace_layouts(network, 4 - channels, shape))[1]:
+        channels, (layouts, error) = 4 - channels, other  # grey in place of colour, or the reverse
+    if source.colour and channels == 1:
+        raise StriateError(f'{source.name} takes one input channel, so "colour" cannot apply.')
     # Layers past the point at which a small input runs out are listed, as having no output.
     every = max(layouts, trace_layouts(network, channels, _ROOMY)[0], key=len) if error else layouts
-    if not layouts:
+    if error and not any(
+        list(modules.get(call.module, nn.Module()).parameters()) or len(layout.shape) == 3
+        for call, layout in layouts.items()
+    ):
         raise StriateError(f"{source.name} cannot take an input of {channels} x {shape[0]} x {shape[1]}: {error}")
+    notes = (
+        [f"Note: {source.name} fails after its last listed layer, with {error}"] if error and every is layouts else []
+    )
 
     weights, twin = network.state_dict(), None
     if source.factory and weights and source.variant == "random":
@@ -125,7 +139,7 @@ def describe(source: Source, shape: tuple[int, int]) -> dict[str, Any]:
         call: Layer(
             name=f"{call.module}@{call.number}" if uses[call.module] > 1 else call.module,
             receptive_field=fields.get(call) if len(every[call].shape) == 3 else None,
-            about=type(modules[call.module]).__name__,
+            about=type(modules[call.module]).__name__ if call.module in modules else call.module.rpartition("+")[2],
             **(layouts[call]._asdict() if call in layouts else {"shape": (0,)}),
         )
         for call in every
@@ -133,29 +147,23 @@ def describe(source: Source, shape: tuple[int, int]) -> dict[str, Any]:
     defaults = default_taps(
         network,
         {call: layout.shape for call, layout in every.items()},
-        _probes(1, (channels, *(_ROOMY if every is not layouts else shape))),
+        probes(1, (channels, *(_ROOMY if every is not layouts else shape))),
     )
     deepest = layers[list(layouts)[-1]]
-    unsteady = source.factory and _is_unsteady(network, _probes(3, (channels, *shape)), [deepest])
+    if source.factory and _is_unsteady(network, probes(3, (channels, *shape)), [deepest]):
+        notes.append(
+            f"Note: {source.name} adds noise, or lets the images of a batch affect each other. Each image is shown "
+            "alone, with a seed of its own, so that runs agree."
+        )
     return {
         "layers": [layer.model_dump() for layer in layers.values()],
         "defaults": [layers[call].name for call in defaults],
         "files": sorted(imported),
         "has_weights": bool(weights),
         "ignores_seed": twin is not None and all(value.equal(twin[name]) for name, value in weights.items()),
-        "account": [
-            f"Note: {source.name} adds noise, or lets the images of a batch affect each other. Each image is shown "
-            "alone, with a seed of its own, so that runs agree."
-        ]
-        if unsteady
-        else [],
+        "channels": None if channels == _channels(network) else channels,
+        "account": notes,
     }
-
-
-def _probes(count: int, shape: tuple[int, ...]) -> torch.Tensor:
-    """Images of noise, each of another contrast and brightness."""
-    levels = torch.arange(count).view(-1, 1, 1, 1)
-    return torch.randn(count, *shape, generator=torch.Generator().manual_seed(0)) * (1 + levels) + levels
 
 
 def _is_unsteady(network: nn.Module, images: torch.Tensor, layers: Sequence[Layer]) -> bool:
@@ -185,7 +193,11 @@ def _trained(source: Source, weights: Path, layers: Sequence[Layer], shape: tupl
         return libraries.with_published_weights(source, weights).eval()
     network = construct(source)
     try:
-        load_weights(network, weights, taps.weights_before(network, torch.zeros(2, _channels(network), *shape), layers))
+        load_weights(
+            network,
+            weights,
+            taps.weights_before(network, torch.zeros(2, source.channels or _channels(network), *shape), layers),
+        )
     except StriateError:
         if source.library == "torchvision":  # it may be the published file under another name
             with suppress(StriateError):
@@ -198,7 +210,7 @@ def foreign_extractor(
     source: Source, layers: Sequence[Layer], shape: tuple[int, int], device: torch.device
 ) -> Extractor:
     network = (_trained(source, source.weights, layers, shape) if source.weights else construct(source)).to(device)
-    channels = _channels(network)
+    channels = source.channels or _channels(network)
     # Users' code may call .view(), which channels-last tensors refuse.
     layout = torch.contiguous_format if source.factory else torch.channels_last
 
@@ -212,5 +224,5 @@ def foreign_extractor(
                 results.append(dict(together(image)))
         return ((name, torch.cat([result[name] for result in results])) for name in results[0])
 
-    probes = _probes(3, (channels, *shape)).to(device)
-    return one_by_one if source.factory and _is_unsteady(network, probes, layers) else together
+    images = probes(3, (channels, *shape)).to(device)
+    return one_by_one if source.factory and _is_unsteady(network, images, layers) else together

@@ -1,5 +1,7 @@
 """Which axis of a module's output is which. Networks do not say, so it is worked out from two forward passes."""
 
+from contextlib import ExitStack, suppress
+from functools import partial
 from math import log
 from typing import NamedTuple
 
@@ -9,7 +11,7 @@ from torch import nn
 from striate.features.taps import Call, watch
 
 _BATCHES = 2, 3
-_MOST_EXTRA_TOKENS = 16  # class and register tokens, which come before the patches
+_MOST_EXTRA_TOKENS = 16  # class and register tokens
 _CHANNELS_FIRST = (nn.Conv2d, nn.BatchNorm2d, nn.GroupNorm, nn.MaxPool2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d)
 
 
@@ -19,24 +21,35 @@ class Layout(NamedTuple):
     shape: tuple[int, ...]
     image_axis: int
     channels_last: bool
+    patches_first: bool = False
+
+
+def probes(count: int, shape: tuple[int, ...]) -> torch.Tensor:
+    """Images of noise, each of another contrast and brightness."""
+    levels = torch.arange(count).view(-1, 1, 1, 1)
+    return torch.randn(count, *shape, generator=torch.Generator().manual_seed(0)) * (1 + levels) + levels
 
 
 def trace_layouts(network: nn.Module, channels: int, shape: tuple[int, int]) -> tuple[dict[Call, Layout], str]:
     """Each call's layout, in order, and the error, if any, at which the pass ended."""
     raw: list[dict[Call, torch.Size]] = [{}, {}]
     error = ""
+
+    def see(seen: dict[Call, torch.Size], call: Call, output: torch.Tensor) -> None:
+        seen[call] = output.shape
+
     for batch, seen in zip(_BATCHES, raw, strict=True):
         try:
             with torch.no_grad():
-                images = torch.zeros(batch, channels, *shape)
-                watch(network, images, lambda call, output, seen=seen: seen.update({call: output.shape}))  # type: ignore[misc]
-        except (RuntimeError, AssertionError, ValueError) as failure:
-            error = str(failure).strip().partition("\n")[0]
+                watch(network, probes(batch, (channels, *shape)), partial(see, seen))
+        except Exception as failure:  # a user's code may raise anything
+            error = f"{type(failure).__name__}: " + str(failure).strip().partition("\n")[0]
 
     layouts: dict[Call, Layout] = {}
     modules = dict(network.named_modules())
     grid: tuple[int, ...] = ()  # of the latest map
     last = False  # whether that had its channels last
+    patches_first = None
     for call, size in raw[1].items():
         grown = [pair for pair in enumerate(zip(raw[0].get(call, ()), size, strict=False)) if pair[1][0] != pair[1][1]]
         if len(size) < 2 or [sizes for _, sizes in grown] != [_BATCHES]:
@@ -52,8 +65,26 @@ def trace_layouts(network: nn.Module, channels: int, shape: tuple[int, int]) -> 
                     max(grid, layouts[call].shape[:2]) if layouts[call].shape[:2] == (1, 1) else layouts[call].shape[:2]
                 )
         elif len(rest) == 2 and (patches := _grid_of_tokens(rest[0], grid)):
-            layouts[call] = Layout((*patches, rest[1]), axis, True)
+            if patches_first is None and rest[0] > patches[0] * patches[1]:
+                patches_first = _class_token_is_last(network, probes(_BATCHES[1], (channels, *shape)), rest[0])
+            layouts[call] = Layout((*patches, rest[1]), axis, True, bool(patches_first))
     return layouts, error
+
+
+def _class_token_is_last(network: nn.Module, images: torch.Tensor, n_tokens: int) -> bool:
+    """Until attention has mixed them, a class token is the same for every image."""
+    found: list[torch.Tensor] = []
+
+    def look(module: nn.Module, inputs: tuple) -> None:
+        shape = getattr(inputs[0], "shape", ()) if inputs else ()
+        if len(shape) == 3 and set(shape[:2]) == {len(images), n_tokens} and not found:
+            found.append(inputs[0].movedim(list(shape).index(len(images)), 0).clone())
+
+    with ExitStack() as hooks, torch.no_grad(), suppress(Exception):
+        for module in network.modules():
+            hooks.enter_context(module.register_forward_pre_hook(look))
+        watch(network, images, lambda call, output: bool(found))
+    return any(tokens[0, -1].equal(tokens[1, -1]) and not tokens[0, 0].equal(tokens[1, 0]) for tokens in found)
 
 
 def _channels_last(module: nn.Module | None, size: tuple[int, ...], grid: tuple[int, ...], before: bool) -> bool:

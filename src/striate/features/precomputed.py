@@ -54,7 +54,9 @@ def _rows(array: Array, file: DataFile, images: ImageList) -> np.ndarray:
     names = None if images.names is None else np.array(images.names)
     known, used = Names("image", Path("the recording"), images.count, names, images.is_folder), np.array(images.used)
     sheet = array.arranged([array.axes or ("image", *map(str, range(1, len(array.shape))))]).labels("image", file)
-    if sheet and (column := sheet.column("stimulus")) and not file.order:
+    if sheet and (column := sheet.column("stimulus")):
+        if file.order:
+            raise StriateError(f'"order" does not apply to {file.path}, which names its images in "{column}".')
         rows, how = known.join(sheet.text(column), file, strangers=True)
     elif images.is_folder and file.order is None:
         raise StriateError(

@@ -31,6 +31,7 @@ class Layer(BaseModel):
     # How a network that striate did not build lays out this output.
     image_axis: int = 0
     channels_last: bool = False
+    patches_first: bool = False  # before any class token
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -60,6 +61,7 @@ class Source(BaseModel):
     library: Literal["torchvision", "timm"] | None = None
     factory: str | None = None  # "file.py:function"
     code: tuple[Path, ...] = ()  # the factory's file, and the user's modules that it imports
+    channels: int | None = None  # that a network takes, where its first convolution does not tell
     square: bool = False  # the network takes one size only, so other shapes are padded
     features: DataFile | None = None  # precomputed
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -29,22 +30,47 @@ class Call:
     number: int
 
 
+_FUNCTIONS = ("relu", "relu6", "leaky_relu", "elu", "gelu", "silu", "softplus", "hardswish", "mish", "tanh", "sigmoid")
+
+
+class _Watcher(TorchFunctionMode):
+    """Sees each module's output, and any nonlinearity that is applied to it as a function: `bn1+relu`."""
+
+    def __init__(self, see: Callable[[Call, torch.Tensor], bool | None]) -> None:
+        super().__init__()
+        self._see, self._calls = see, Counter[str]()
+        self._latest: tuple[str, torch.Tensor | None] = ("", None)
+
+    def _show(self, name: str, output: torch.Tensor) -> None:
+        self._calls[name] += 1
+        if self._see(Call(name, self._calls[name]), output):
+            raise _Enough
+
+    def before(self, module: nn.Module, inputs: Any) -> None:
+        self._latest = ("", None)
+
+    def after(self, name: str, module: nn.Module, inputs: Any, output: Any) -> None:
+        if tensors := [leaf for leaf in tree_leaves(output) if isinstance(leaf, torch.Tensor)]:
+            self._show(name, tensors[0])
+            if tensors[0] is not self._latest[1]:
+                self._latest = (name, tensors[0])
+
+    def __torch_function__(self, func: Callable, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if isinstance(result, torch.Tensor) and result.dtype in (torch.float16, torch.bfloat16):
+            return result.float()  # the weights are float32, though the network's own code may call .half()
+        function = getattr(func, "__name__", "").removesuffix("_")
+        if function in _FUNCTIONS and args and args[0] is self._latest[1]:
+            self._show(f"{self._latest[0]}+{function}", result)
+        return result
+
+
 def watch(network: nn.Module, images: torch.Tensor, see: Callable[[Call, torch.Tensor], bool | None]) -> None:
     """Show `see` each module's output as it is made, until it returns True."""
-    calls: Counter[str] = Counter()
-
-    def hook_for(name: str) -> Callable:
-        def hook(module: nn.Module, inputs: Any, output: Any) -> None:
-            calls[name] += 1
-            tensors = [leaf for leaf in tree_leaves(output) if isinstance(leaf, torch.Tensor)]
-            if tensors and see(Call(name, calls[name]), tensors[0]):
-                raise _Enough
-
-        return hook
-
-    with ExitStack() as hooks, suppress(_Enough):
+    with ExitStack() as hooks, suppress(_Enough), _Watcher(see) as watcher:
         for name, module in network.named_modules():
-            hooks.enter_context(module.register_forward_hook(hook_for(name or "output")))
+            hooks.enter_context(module.register_forward_pre_hook(watcher.before))
+            hooks.enter_context(module.register_forward_hook(partial(watcher.after, name or "output")))
         network(images)
 
 
@@ -73,7 +99,8 @@ def as_layer(output: torch.Tensor, layer: Layer, count: int) -> torch.Tensor:
     if output.shape[1:] == (layer.shape[-1], *layer.shape[:-1]) and output.ndim == 4 and not layer.channels_last:
         return output.permute(0, 2, 3, 1)
     if output.ndim == 3 and len(layer.shape) == 3 and len(output) == count:
-        output = output[:, -layer.shape[0] * layer.shape[1] :]
+        patches = layer.shape[0] * layer.shape[1]
+        output = output[:, :patches] if layer.patches_first else output[:, -patches:]
     return output.reshape(count, *layer.shape)
 
 
@@ -95,7 +122,7 @@ def receptive_fields(network: nn.Module, channels: int, layouts: Mapping[Call, "
             if spoilt.any() and not spoilt[:, [0, -1]].any() and stride and offsets % stride == 0:
                 fields[call] = int(spoilt.sum()) * stride // offsets
 
-    with torch.no_grad(), suppress(RuntimeError, AssertionError, ValueError):
+    with torch.no_grad(), suppress(Exception):
         watch(network, images, see)
     return fields
 

@@ -13,6 +13,7 @@ from striate.inference.significance import fisher_z
 
 _FEWEST_TO_LEARN_FROM = 80  # distinct training images; with fewer, chance is what any model may score
 _WELL_PREDICTED = 0.5  # as a share of the ceiling
+_LARGE_PART = 0.15
 _CLEAR_R = 0.2  # without repeats, what a population that follows its images is expected to reach
 _ADVICE = (
     "check the alignment: whether each response belongs to its image, whether spikes and onsets share a clock, and "
@@ -37,44 +38,51 @@ def alignment_warnings(scores: Scores, bests: Sequence[Key], recording: xr.Datas
     if judged.empty:
         return
     expected = _WELL_PREDICTED * reliable.r_ceiling.mean() if len(reliable) else _CLEAR_R
-    if all(_at_chance(scores.of(key)[judged.index], judged.error, expected) for key in bests):
-        who = f"{plural(len(reliable), 'neuron')} with reliable responses" if len(reliable) else "the neurons"
-        yield (f"Every model predicts {who} at about chance, so {_ADVICE}.")
-        return
-
     if len(failed := _left_behind(reliable).union(_parts_at_chance(neurons), sort=False)):
         yield (
             f"No model predicts {len(failed):,} of the {len(neurons):,} neurons above chance, though others are "
             f"predicted well: {listing(failed, 20)}. They may respond to something that these models lack, "
             f"but {_ADVICE}."
         )
+    elif all(
+        _at_chance(scores.of(key)[judged.index], judged.error, expected, scores.estimate(key).se) for key in bests
+    ):
+        who = f"{plural(len(reliable), 'neuron')} with reliable responses" if len(reliable) else "the neurons"
+        yield f"Every model predicts {who} at about chance, so {_ADVICE}."
 
 
-def _at_chance(r: pd.Series, errors: pd.Series, expected: float) -> bool:
-    """Not above zero, and clearly below what is expected. Neurons share their images, so their errors do not cancel."""
-    error = errors.mean() / np.sqrt(min(len(r), 30))
+def _at_chance(r: pd.Series, errors: pd.Series, expected: float, at_least: float = 0) -> bool:
+    """Not above zero, and clearly below what is expected."""
+    # Neurons share their images and some of their noise, so their errors cancel only so far.
+    error = max(errors.mean() / np.sqrt(min(len(r), 30)), at_least)
     return bool(r.mean() < 2.5 * error and r.mean() + 1.5 * error < expected)
 
 
 def _left_behind(reliable: pd.DataFrame) -> pd.Index:
     """Reliable neurons at chance, and far below where their ceilings and the better-predicted ones would put them."""
-    peers = (
-        (reliable.r / reliable.r_ceiling).quantile(0.8, "lower")
-        if len(reliable) > 2
-        else (reliable.r / reliable.r_ceiling).max()
-    )
+    # The best fifth; or, where hardly any are predicted, the least that the best one surely reaches.
+    surely = (np.tanh(fisher_z(reliable.r) - 2 * reliable.error) / reliable.r_ceiling).max()
+    few = (reliable.r > 2.5 * reliable.error).mean() < 0.35
+    peers = max((reliable.r / reliable.r_ceiling).quantile(0.8, "lower"), surely if few or len(reliable) < 5 else 0)
     if not peers >= _WELL_PREDICTED:
         return reliable.index[:0]
-    shortfall = (fisher_z(min(peers, 1) * reliable.r_ceiling) - fisher_z(reliable.r)) / reliable.error
+    shortfall = (fisher_z(min(peers, 1) * reliable.r_ceiling) - fisher_z(reliable.r.clip(lower=0))) / reliable.error
     at_chance = reliable.r < np.minimum(2.5 * reliable.error, 0.4 * peers * reliable.r_ceiling)
-    sure = at_chance & (shortfall > -special.ndtri(0.005 / len(reliable)))
+    bar = -special.ndtri(0.005 / len(reliable))
+    # Real neurons differ in how well they are predicted. A few at chance count only if they stand apart from that.
+    apart = at_chance & (
+        shortfall > bar * max(1, np.nan_to_num(shortfall[~at_chance].std())) + max(0, shortfall[~at_chance].median())
+    )
+    sure = apart.any() or (at_chance & (shortfall > bar)).mean() > _LARGE_PART
     # Once there are clearly such neurons, those that are probably among them are named too.
-    return reliable.index[at_chance & (shortfall > 2.5) & (sure.mean() > 0.05)]
+    return reliable.index[at_chance & (shortfall > 2.5) & sure]
 
 
 def _parts_at_chance(neurons: pd.DataFrame) -> pd.Index:
     """One neuron at chance may be mere noise; a whole session, or a long run in the file, hardly is."""
-    parts = [part for label in ("session", "subject") if label in neurons for _, part in neurons.groupby(label)]
+    parts = [
+        part for label in ("session", "subject", "probe") if label in neurons for _, part in neurons.groupby(label)
+    ]
     low = neurons.r < 2.5 * neurons.error
     for _, run in neurons[low].groupby((~low).cumsum()[low]):
         if len(neurons) * low.mean() ** len(run) < 0.01:

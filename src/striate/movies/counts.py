@@ -8,6 +8,7 @@ from striate.errors import StriateError
 from striate.movies.frames import Movie
 from striate.recordings.arrays import read_array
 from striate.recordings.columns import neuron_columns, refuse_conditions
+from striate.recordings.gaps import refuse_codes
 from striate.recordings.grids import TABLE_SUFFIXES
 from striate.recordings.labels import Labels
 from striate.recordings.names import Names
@@ -19,8 +20,7 @@ from striate.recordings.spikes import SpikeTrains
 from striate.study.dataset import DataFile
 
 _LAYOUTS = [("time",), ("time", "neuron"), ("repeat", "time", "neuron")]
-_CLOCKS = ("", "bin", "timebin", "frame", "t")
-_LONGEST_SILENCE = 5  # times the longest pause between any two spikes, and then taken for no recording
+_COUNTERS = ("bin", "timebin")
 
 
 def read_counts(
@@ -29,7 +29,7 @@ def read_counts(
     """The file has a row for each bin, or for each frame where a bin is a whole number of frames."""
     n_bins, frames_per_bin = movie.n_bins(bin_rate), movie.rate / bin_rate
     if file.path.suffix.lower() in TABLE_SUFFIXES:
-        counts, names = _from_table(file)
+        counts, names = _from_table(file, (bin_rate, movie.rate))
         neurons, labels = Names("neuron", file.path, counts.shape[2], names), Labels()
     else:
         stored = read_array(file, "the counts", ("counts", "spikecounts", "spikes", "responses", "spikesperfrm"))
@@ -50,6 +50,13 @@ def read_counts(
             f"{file.path} holds {counts[bad][0]:g} at bin {row}, neuron {neuron}. Every bin needs a whole count."
         )
 
+    if file.missing is None:
+        refuse_codes(counts, file)
+    elif np.isin(counts, file.missing).any():
+        raise StriateError(
+            f"{file.path} has missing counts, but every bin needs one. Use a part of the movie with none."
+        )
+
     found, whole = counts.shape[1], round(frames_per_bin)
     if found == movie.n_frames and movie.edges is None and abs(frames_per_bin - whole) < 1e-6:
         counts = counts[:, : n_bins * whole].reshape(len(counts), n_bins, whole, -1).sum(2)
@@ -65,7 +72,7 @@ def read_counts(
     return counts[:, :n_bins], neurons, labels
 
 
-def _from_table(file: DataFile) -> tuple[np.ndarray, np.ndarray | None]:
+def _from_table(file: DataFile, rates: tuple[float, float]) -> tuple[np.ndarray, np.ndarray | None]:
     sheet = Sheet(file)
     if sheet.find("neuron") or sheet.find("repeat"):
         raise StriateError(
@@ -76,15 +83,26 @@ def _from_table(file: DataFile) -> tuple[np.ndarray, np.ndarray | None]:
             f'{file.path} has more than one "{column}", but must be one showing to the same neurons throughout. If it '
             'is, list that column under "ignore".'
         )
-    clocks = [c for c in sheet.unclaimed if c == sheet.find("time") or plain(c) in _CLOCKS]
+    times = [column for column in sheet.unclaimed if column == sheet.find("time") or plain(column) == "t"]
+    counters = [*sheet.usual("frame"), *sheet.usual("index"), *(c for c in sheet.unclaimed if plain(c) in _COUNTERS)]
+    clocks = [*times, *counters]
     sheet.claim(clocks, "a clock")
     for clock in clocks:
-        steps = np.diff(sheet.numbers([clock])[:, 0])
+        stamps = sheet.numbers([clock])[:, 0]
+        steps = np.diff(stamps)
         usual = pd.Series(steps).median()
         if (uneven := ~(np.abs(steps - usual) < 0.5 * usual)).any():
             line = sheet.cells.index[uneven.argmax() + 1]
             raise StriateError(
                 f"{file.path}, line {line}: the time is blank, or a bin is missing, doubled or out of order."
+            )
+        # In seconds, milliseconds or bins.
+        fits = any(abs(steps.mean() * each - 1) < 0.01 for rate in rates for each in (rate, rate / 1000, 1))
+        if clock in times and (not fits or stamps[0] < -usual):
+            raise StriateError(
+                f'{file.path}: "{clock}" runs from {stamps[0]:g} in steps of {steps.mean():.4g}, but the counts are '
+                f'taken to begin with the first frame, at {rates[0]:g} a second. Set "frame_rate" or "bin_rate", or '
+                'list that column under "ignore".'
             )
     columns, values = neuron_columns(sheet)
     return values[None], np.array(columns) if sheet.has_header else None
@@ -112,8 +130,7 @@ def bin_spikes(spikes: SpikeTrains, onsets: np.ndarray, movie: Movie, bin_rate: 
 
     times = np.sort(np.concatenate([[], *spikes.times]))
     silence = max(times[0] - edges[0, 0], edges[-1, -1] - times[-1]) if len(times) > 1 else np.inf
-    too_long = min(0.1 * seconds, max(2 / bin_rate, _LONGEST_SILENCE * np.diff(times).max(initial=0)))
-    if (silence > too_long and spikes.file.zeros != "real") or counts.sum() <= 0.002 * len(times):
+    if (silence > 0.1 * seconds and spikes.file.zeros != "real") or counts.sum() <= 0.002 * len(times):
         found = f"run from {times.min():g} to {times.max():g}" if len(times) else "are empty"
         raise StriateError(
             f"The spike times in {source} {found}, but {movie.path} was shown from {onsets[0]:g} to "

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import xarray as xr
@@ -13,8 +13,9 @@ from striate import account
 from striate.errors import StriateError
 from striate.movies.counts import bin_spikes, clip_onsets, read_counts
 from striate.movies.frames import open_movie
+from striate.movies.silences import refuse_silences
 from striate.recordings.copies import Sketcher
-from striate.recordings.labels import gather, read_info
+from striate.recordings.labels import gather, read_info, with_whole_sessions
 from striate.recordings.names import Names
 from striate.recordings.recording import batches
 from striate.recordings.spikes import read_spikes
@@ -110,9 +111,10 @@ def _load_files(dataset: MovieDataset) -> MovieRecording:
     bin_rate = dataset.bin_rate or (min(main.rate, PAPER_BIN_RATE) if spikes else main.rate)
     shape, clips, neurons = main.reduced_shape(dataset.resize), {}, spikes and spikes.neurons
     first = Clip.model_construct(movie=dataset.movie, counts=dataset.counts, onsets=[dataset.onset])
-    for name, clip in {"main": first, "repeats": dataset.repeats, "noise": dataset.noise}.items():
-        if clip is None:
-            continue
+    given = {
+        name: clip for name, clip in (("main", first), ("repeats", dataset.repeats), ("noise", dataset.noise)) if clip
+    }
+    for name, clip in given.items():
         movie = main if name == "main" else open_movie(clip.movie, dataset.frame_rate)
         if name == "repeats" and movie.shape != main.shape:
             raise StriateError(
@@ -139,8 +141,11 @@ def _load_files(dataset: MovieDataset) -> MovieRecording:
     outside = sum(map(len, spikes.times)) - sum(clip.counts.sum() for clip in clips.values()) if spikes else 0
     info = read_info(dataset.neuron_info, neurons)
     cells = np.flatnonzero(info.chosen)
-    by_neuron = gather([*labels, info.labels], info.things, cells) | {"neuron": info.things.labels[cells]}
+    by_neuron = with_whole_sessions(gather([*labels, info.labels], info.things, cells))
+    by_neuron["neuron"] = info.things.labels[cells]
     clips = {name: clip._replace(counts=clip.counts[..., cells]) for name, clip in clips.items()}
+    for name, clip in given.items():
+        refuse_silences(clips[name].counts, by_neuron, cast(DataFile, clip.counts or dataset.spikes), bin_rate)
     notes = {
         "title": main.path.name,
         "movie_shape": main.shape,

@@ -33,6 +33,7 @@ class Layers:
     has_weights: bool = True
     ignores_seed: bool = False
     account: tuple[str, ...] = ()
+    channels: int | None = None
 
     def chosen(self, model: Model) -> list[Layer]:
         names = [layer.name for layer in self.every]
@@ -117,4 +118,4 @@ class Entry:
         every = [Layer(**layer) for layer in found["layers"]]
         defaults = found.get("defaults") or [layer.name for layer in every]
         has_weights, ignores_seed = found.get("has_weights", False), found.get("ignores_seed", False)
-        return Layers(every, defaults, code, has_weights, ignores_seed, tuple(found["account"]))
+        return Layers(every, defaults, code, has_weights, ignores_seed, tuple(found["account"]), found.get("channels"))

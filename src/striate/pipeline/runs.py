@@ -166,7 +166,7 @@ class Roster:
         if empty := [layer.name for layer in chosen if not layer.n_features]:
             self._omit(entry, ", ".join(empty), f"no output at {source.size} px.")
         if chosen := [layer for layer in chosen if layer.n_features]:
-            source = source.model_copy(update={"code": layers.code})
+            source = source.model_copy(update={"code": layers.code, "channels": layers.channels})
             self._merge(Run(model=entry.label, source=source, layers=chosen, readout=self._readout(entry.model)))
 
     def _merge(self, run: Run) -> None:

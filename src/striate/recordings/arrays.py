@@ -1,7 +1,8 @@
 """The array that a file means, with its axes in order and the labels that stand beside it."""
 
 import mmap
-from collections.abc import Sequence
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
 from pathlib import Path
@@ -43,7 +44,7 @@ class Array:
     order: tuple[int, ...]
     axes: tuple[str, ...] | None = None
     dims: tuple[str, ...] | None = None  # the file's own names for its axes, in its own order
-    beside: dict[str, Variable] = field(default_factory=dict)  # the vectors of the same file or group
+    beside: Mapping[str, Variable] = field(default_factory=dict)  # vectors that may label it
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -115,13 +116,13 @@ def _name_vectors(columns: dict[str, np.ndarray], role: str, dim: str | None, pa
     def rank(name: str) -> int:
         values, called = columns[name], plain(_last_part(name))
         if values.dtype.kind != "U":
-            return (name == dim or called in USUAL_NAMES[role]) * (1 if (np.diff(values) == 1).all() else 2)
+            return (_last_part(name) == dim or called in USUAL_NAMES[role]) * (1 if (np.diff(values) == 1).all() else 2)
         files = role == "stimulus" and values[0].lower().endswith(IMAGE_SUFFIXES)
-        return 3 * (files or name == dim or called in (*USUAL_NAMES[role], *_LISTS_OF_NAMES))
+        return 3 * (files or _last_part(name) == dim or called in (*USUAL_NAMES[role], *_LISTS_OF_NAMES))
 
     best = max(map(rank, columns))
-    names = sorted((name for name in columns if best and rank(name) == best), key=lambda name: name != dim)
-    if len(names) > 1 and dim not in names:
+    names = sorted((name for name in columns if best and rank(name) == best), key=lambda name: _last_part(name) != dim)
+    if len(names) > 1 and _last_part(names[0]) != dim:
         raise StriateError(
             f'{path}: "{names[0]}" and "{names[1]}" could each name the {role}. Say which: '
             f'{{path: ..., columns: {{{role}: "{names[0]}"}}}}.'
@@ -141,7 +142,7 @@ def _vector(path: Path, variable: Variable) -> np.ndarray:
     with reading(path, "an array file"):
         values = np.asarray(variable.data[(slice(None),)]).ravel()
     if not is_text(variable):
-        return values
+        return values.astype(values.dtype.newbyteorder("="))
     return np.array([value.decode() if isinstance(value, bytes) else str(value) for value in values.tolist()])
 
 
@@ -159,16 +160,25 @@ def open_arrays(file: DataFile, variables: dict[str, Variable] | None = None) ->
     for name, variable in variables.items():
         if prod(variable.data.shape) == max(variable.data.shape) <= MOST_ALONG_AN_AXIS:
             vectors.setdefault(name.rpartition("/")[0], {})[name] = variable
+    busy = {name.rpartition("/")[0] for name in variables if name not in vectors.get(name.rpartition("/")[0], ())}
 
     arrays = {}
     for name, variable in variables.items():
         if not variable.is_coordinate and (not is_text(variable) or len(variables) == 1):
             axes = variable.dims and tuple(map(_axis_called, variable.dims))
-            beside = vectors.get(name.rpartition("/")[0], {})
+            beside = _vectors_for(name.rpartition("/")[0], vectors, busy)
             arrays[name] = Array(
                 file.path, variable.data, tuple(range(len(variable.data.shape))), axes, variable.dims, beside
             )
     return arrays
+
+
+def _vectors_for(group: str, vectors: dict[str, dict[str, Variable]], busy: set[str]) -> ChainMap[str, Variable]:
+    """Those of the group itself, of the groups above it, and of any group with no larger array of its own."""
+    near = [
+        each for name, each in vectors.items() if name not in busy or f"{group}/".startswith(f"{name}/".lstrip("/"))
+    ]
+    return ChainMap(vectors.get(group, {}), *near)
 
 
 def _axis_called(dim: str) -> str:
@@ -182,6 +192,8 @@ def read_array(file: DataFile, purpose: str, usual: Sequence[str], arrays: dict[
 
 
 def with_axes(array: Array, file: DataFile) -> Array:
+    if why := getattr(array.data, "why", None):
+        raise StriateError(f"The variable in {file.path} is {why}. Save it as a plain array of real numbers.")
     if not prod(array.shape):
         raise StriateError(f"The array in {file.path} is empty.")
     if max(array.shape) > MOST_ALONG_AN_AXIS:

@@ -25,8 +25,10 @@ def refuse_restarts(times: np.ndarray, what: str, images: np.ndarray | None = No
     if not 0 < len(falls) < len(times) / _SHORTEST_RUN or (np.diff(times) < 0).mean() > 0.45 + (len(falls) < 5):
         return
     for line, earlier, later in zip(falls, runs, runs[1:], strict=False):
-        shared = min(earlier.max(), later.max()) - max(earlier.min(), later.min())
-        if min(len(earlier), len(later)) >= _SHORTEST_RUN / 2 and shared > 0.5 * min(np.ptp(earlier), np.ptp(later)):
+        # A few stray times make no second stretch.
+        begins, ends = np.transpose([np.quantile(run, (0.1, 0.9)) for run in (earlier, later)])
+        shared = ends.min() - begins.max() > 0.5 * (ends - begins).min()
+        if shared and min(len(earlier), len(later)) >= _SHORTEST_RUN / 2:
             raise StriateError(
                 f"{what} go back from {times[line - 1]:g} to {times[line]:g}, as if the clock had started again. Put "
                 'all times on one clock, or give each stretch its own "session". If there is only one clock, sort '
@@ -54,6 +56,14 @@ def refuse_other_units(times: np.ndarray, onsets: np.ndarray, any_counted: bool,
             f"The spike times in {spikes} {found}, but the onsets in {trials} run from "
             f"{onsets.min():g} to {onsets.max():g}. They must share one unit and one clock."
         )
+
+
+def doubt_units(times: np.ndarray, onsets: np.ndarray) -> str | None:
+    """Samples against milliseconds differ by too little to be sure of, since a recording may go on long after."""
+    ratio = np.ptp(times) / np.ptp(onsets)
+    if ratio > 8 and (times % 1 == 0).all() and abs(np.log(times[-1] / onsets[-1] / ratio)) < 0.3:
+        return f"The spike times are whole numbers that run {ratio:.0f} times as far as the onsets, as samples would"
+    return None
 
 
 def unrecorded(times: np.ndarray, edges: np.ndarray, at_ends: float, within: float) -> np.ndarray:

@@ -47,6 +47,11 @@ class _Member:
 
     @cached_property
     def _values(self) -> np.ndarray:
+        if self.dtype.hasobject:
+            raise StriateError(
+                f'"{self.name}" in {self.path} holds Python objects, and loading those could run code. Save names '
+                'with .astype(str), or list it under "ignore".'
+            )
         with np.load(self.path) as archive:
             return archive[self.name]
 
@@ -68,24 +73,57 @@ def _npz(path: Path) -> dict[str, Variable]:
     return found
 
 
+@dataclass(frozen=True)
+class _Packed:
+    """An HDF5 dataset with NetCDF's attributes for a missing value, a scale or an offset."""
+
+    stored: Any
+    dtype = np.dtype(float)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.stored.shape
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        values, attributes = self.stored[index], self.stored.attrs
+        codes = [code for name in ("_FillValue", "missing_value") for code in np.ravel(attributes.get(name, []))]
+        scaled = values * np.float64(attributes.get("scale_factor", 1)) + attributes.get("add_offset", 0)
+        return np.where(np.isin(values, codes), np.nan, scaled)
+
+
 def _hdf5(path: Path) -> dict[str, Variable]:
     import h5py
 
     found: dict[str, Variable] = {}
 
     def visit(name: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset) and item.shape is not None:
-            found[name] = Variable(item)
+        is_array = isinstance(item, h5py.Dataset) and item.shape is not None
+        if is_array and "but not a netCDF variable" not in str(item.attrs.get("NAME")):
+            packed = {"_FillValue", "missing_value", "scale_factor", "add_offset"} & set(item.attrs)
+            found[name] = Variable(_Packed(item) if packed and item.dtype.kind in "iuf" else item)
+        # Lists of names are often kept as attributes.
+        group = name.rpartition("/")[0] if is_array else name
+        for label in item.attrs:
+            shape = item.attrs.get_id(label).shape
+            if shape and len(shape) == 1 and max(shape) > 1 and not label.startswith("_") and not label.isupper():
+                found.setdefault(f"{group}/{label}".lstrip("/"), Variable(item.attrs[label], is_coordinate=True))
 
-    h5py.File(path, locking=False).visititems(visit)
+    file = h5py.File(path, locking=False)
+    visit("", file)
+    file.visititems(visit)
     return found
 
 
 def _netcdf(path: Path) -> dict[str, Variable]:
     import xarray as xr
 
-    with xr.open_dataset(path, cache=False, create_default_indexes=False, decode_timedelta=False) as dataset:
-        return _labelled(dataset)
+    found: dict[str, Variable] = {}
+    for group, dataset in xr.open_groups(
+        path, cache=False, create_default_indexes=False, decode_timedelta=False
+    ).items():
+        with dataset:
+            found |= _labelled(dataset, group)
+    return found
 
 
 def _zarr(path: Path) -> dict[str, Variable]:
@@ -93,22 +131,31 @@ def _zarr(path: Path) -> dict[str, Variable]:
     import zarr
 
     root = zarr.open(path, mode="r")
-    members = {path.stem: root} if isinstance(root, zarr.Array) else dict(root.members(max_depth=None))
-    found, described = {}, {}
-    for name, array in members.items():
-        if isinstance(array, zarr.Array):
-            dims: Any = array.attrs.get("_ARRAY_DIMENSIONS") or getattr(array.metadata, "dimension_names", None)
-            found[name] = Variable(array, tuple(dims) if dims and all(dims) else None)
-            described[name] = found[name].dims or not array.ndim
-    if isinstance(root, zarr.Array) or not all(described.values()) or any("/" in name for name in found):
-        return found
-    dataset = xr.open_zarr(path, chunks=None, consolidated=False, decode_cf=False, create_default_indexes=False)
-    for name, variable in dataset.variables.items():
+    if isinstance(root, zarr.Array):
+        return {path.stem: Variable(root, _dims(root))}
+    found: dict[str, Variable] = {}
+    for group in (root, *(each for _, each in root.members(max_depth=None) if isinstance(each, zarr.Group))):
+        arrays = dict(group.arrays())
+        if not all(_dims(array) or not array.ndim for array in arrays.values()):
+            found |= {array.path: Variable(array, _dims(array)) for array in arrays.values()}
+            continue
+        options: dict[str, Any] = {"consolidated": False, "decode_cf": False, "create_default_indexes": False}
+        dataset = xr.open_zarr(path, group=group.path or None, chunks=None, **options)
         # In format 2, xarray takes the value of unwritten chunks to mean "missing", but zarr's default for it is 0.
-        if members[str(name)].metadata.zarr_format == 2 and variable.attrs.get("_FillValue") == 0:
-            del variable.attrs["_FillValue"]
-    return _labelled(xr.decode_cf(dataset, decode_timedelta=False))
+        for variable in dataset.variables.values():
+            if group.metadata.zarr_format == 2 and variable.attrs.get("_FillValue") == 0:
+                del variable.attrs["_FillValue"]
+        found |= _labelled(xr.decode_cf(dataset, decode_timedelta=False), group.path)
+    return found
 
 
-def _labelled(dataset: Any) -> dict[str, Variable]:
-    return {name: Variable(each, each.dims, name in dataset.coords) for name, each in dataset.variables.items()}
+def _dims(array: Any) -> tuple[str, ...] | None:
+    dims = array.attrs.get("_ARRAY_DIMENSIONS") or getattr(array.metadata, "dimension_names", None)
+    return tuple(dims) if dims and all(dims) else None
+
+
+def _labelled(dataset: Any, group: str) -> dict[str, Variable]:
+    return {
+        f"{group}/{name}".lstrip("/"): Variable(each, each.dims, name in dataset.coords)
+        for name, each in dataset.variables.items()
+    }

@@ -11,6 +11,8 @@ from striate.recordings.trials import as_trials
 from striate.study.dataset import DataFile
 
 _USUAL_CODES = (99, 255, 999, 9999, 32767, 32768, 65535, 99999, 999999)
+_MOST_CODES = 3
+_LARGEST_DOUBT = 0.05  # as a share of the trials
 _BY_CHANCE = np.log(1e-9)  # a pattern of zeros less likely than this was put there
 
 
@@ -23,7 +25,7 @@ def settle_gaps(
         values = np.where(coded, np.nan, values)
     trials = as_trials(values, str(file.path))
     if file.missing is None:
-        _refuse_codes(trials, file)
+        refuse_codes(trials, file)
 
     sessions = np.zeros(trials.shape[2]) if sessions is None else sessions
     groups = [np.flatnonzero(sessions == session) for session in pd.unique(sessions)]
@@ -34,59 +36,72 @@ def settle_gaps(
     if file.zeros != "real" and file.absent != "zero":
         _remove_padding(trials, file)
     if file.missing:
-        coded = coded.reshape(trials.shape)
-        trials[coded] = np.nan
+        trials[coded.reshape(trials.shape)] = np.nan
         account.note(f'left out of {file.path.name}, as listed under "missing": {plural(coded.sum(), "value")}.')
     return trials
 
 
-def _refuse_codes(trials: np.ndarray, file: DataFile) -> None:
+def refuse_codes(trials: np.ndarray, file: DataFile) -> None:
     values, counts = np.unique(trials[np.isfinite(trials)], return_counts=True)
-    if len(values) < 3:
+    if len(values) < 3 or counts.sum() <= 30:
         return
-    suspects = []
-    for end, rest in ((0, values[1:]), (-1, values[:-1])):
-        far = np.abs(rest - values[end]).min() > np.ptp(rest) * (1 if abs(values[end]) in _USUAL_CODES else 10)
-        suspects.append(
-            (values[end], far and counts.sum() > 30 and (counts[end] > 1 or abs(values[end]) in _USUAL_CODES))
-        )
-    # The one negative value among counts or rates, or a whole one that recurs among measurements that never do.
-    negative = values < 0
-    suspects.append((values[0], negative.sum() == 1 and values[0] == round(values[0]) and counts.sum() > 30))
-    if negative.sum() > 20:
-        commonest, second = np.argsort(-counts[negative])[:2]
-        suspects.append(
-            (
-                values[commonest],
-                values[commonest] % 1 == 0 and counts[commonest] > 5 * counts[second] and np.median(counts) < 3,
-            )
-        )
-    for value in (value for value, is_suspect in suspects if is_suspect):
+    if (suspect := _far_off(values, counts) | _out_of_place(values, counts)).any():
+        codes = ", ".join(f"{value:g}" for value in values[suspect])
+        codes = f"[{codes}]" if suspect.sum() > 1 else codes
         raise StriateError(
-            f"{file.path} holds {value:g} in {plural(counts[values == value][0], 'place')}, and it is unlike the other "
-            f'values. If it means "no trial", say {{path: ..., missing: {value:g}}}; if it is a response, '
-            "say {path: ..., missing: []}."
+            f"{file.path} holds {codes} in {plural(counts[suspect].sum(), 'place')}, unlike its other values. If that "
+            f'means "no trial", say {{path: ..., missing: {codes}}}; if it is a response, say '
+            "{path: ..., missing: []}."
         )
+
+
+def _far_off(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Up to a few of the distinct values at either end, if a wide gap parts them from all the rest."""
+    far = np.zeros(len(values), bool)
+    for many in range(1, min(_MOST_CODES, len(values) - 2) + 1):
+        for end, rest in ((np.s_[:many], values[many:]), (np.s_[-many:], values[:-many])):
+            usual = np.isin(np.abs(values[end]), _USUAL_CODES).any()
+            gap = max(rest[0] - values[end][-1], values[end][0] - rest[-1])
+            far[end] |= (usual or counts[end].sum() > many) and gap > np.ptp(rest) * (1 if usual else 10)
+    # A usual code that is far commoner than its neighbours among the values needs no such gap.
+    far[-1] |= values[-1] in _USUAL_CODES and counts[-1] >= 5 * counts[-min(len(counts), 6) : -1].max()
+    return far
+
+
+def _out_of_place(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """One or two negative values among counts or rates; or a whole one that recurs where measurements never do."""
+    negative, whole = values < 0, values % 1 == 0
+    if negative.sum() <= 2:
+        return negative & (whole | (counts > 2) | whole[~negative].all()) & ((~negative).sum() > 1)
+    usual = np.sort(counts[negative])[-3]
+    return negative & whole & (counts > 5 * usual) & (negative.sum() > 20) & (np.median(counts) < 3)
 
 
 def _refuse_omitted_zeros(trials: np.ndarray, groups: list[np.ndarray], file: DataFile, long: bool) -> None:
-    seen = np.isfinite(trials)
-    if seen.all() or not seen.any() or np.nanmin(trials) <= 0:
-        return
-    values = trials[seen]
-    # Counts, or rates made from them, come in steps; here the lowest step is one above zero.
-    smallest = np.fmin.reduce(trials, (0, 1))
-    steps = (trials / smallest)[seen]
-    lowest, next_lowest, between = steps == 1, np.abs(steps - 2) < 0.1, (steps > 1) & (steps < 1.9)
-    stepped = lowest.sum() > max(trials.shape[2], 0.01 * len(values)) and next_lowest.any() and not between.any()
-    stepped |= values.min() == 1 and (values == 1).mean() > 0.1
-    could_have = sum(seen[..., group].any(2).sum() * len(group) for group in groups)
-    if stepped or (long and len(values) < 0.95 * could_have and values.min() < values.std() / 2):
-        raise StriateError(
-            f"{file.path} has responses as low as {values.min():g} but none of 0, and some trials have no value. If "
-            "those were 0, say {path: ..., absent: zero} or add the rows whose count is 0; if they were not "
-            "recorded, say {path: ..., absent: missing}."
-        )
+    for own in (trials[..., group] for group in groups):
+        seen = np.isfinite(own)
+        traced = seen.any(2)
+        if seen.all() or not seen.any() or np.nanmin(own) < 0:
+            continue
+        # With few neurons, many a trial leaves no trace at all.
+        absent = (~seen[traced | (own.shape[2] < 3)]).sum(0)
+        zeros, given = (own == 0).sum((0, 1)), seen.sum((0, 1))
+        # Counts, and rates made from them, come in steps. Where the lowest step is common, so is zero.
+        steps = own / np.fmin.reduce(np.where(own > 0, own, np.nan), (0, 1))
+        lowest, between = (((steps >= low) & (steps < high)).sum((0, 1)) for low, high in ((1, 1.3), (1.3, 1.6)))
+        stepped = (lowest >= 0.02 * given) & (between == 0) & ((lowest >= 8) | (np.nanmin(own) == 1))
+        lacking = (zeros < 0.1 * absent) & (absent > 0.1 * lowest)
+        # Other responses may have been kept only above some threshold.
+        thresholded = long and absent.sum() > 0.05 * given.sum() and np.nanmin(own) < np.nanstd(own)
+        stepped &= given > 0
+        if (stepped & lacking & (zeros < 0.1 * lowest)).sum() > stepped.sum() / 2 or (
+            thresholded and lacking.mean() > 0.5
+        ):
+            raise StriateError(
+                f"{file.path} has small responses but hardly any of 0, and some trials have no value. If those were "
+                "0, say {path: ..., absent: zero} or add the rows whose count is 0; if they were not recorded, say "
+                "{path: ..., absent: missing}."
+            )
 
 
 def _restore_zeros(trials: np.ndarray, groups: list[np.ndarray], file: DataFile) -> None:
@@ -96,9 +111,21 @@ def _restore_zeros(trials: np.ndarray, groups: list[np.ndarray], file: DataFile)
         own = trials[..., group]
         seen = np.isfinite(own)
         traced = seen.any(2)
-        possible = traced.any(1)[:, None] & (traced.any(0) | (len(groups) == 1))
-        silent = np.prod(1 - seen[possible].mean(0))
-        took_place = possible if 1 - traced[possible].mean() <= 3 * silent + 0.02 else traced
+        shown = traced.any(0)
+        if not shown.any():
+            continue
+        untraced = 1 - traced[:, shown].mean(1)
+        # An image's first trial is sure to have taken place, so those show how often all are silent.
+        silent = max(untraced[0], np.prod(1 - seen[0, shown].mean(0)))
+        complete = untraced <= silent + 4 * np.sqrt((silent + 0.002) / shown.sum())
+        if silent > _LARGEST_DOUBT and (~complete & traced.any(1)).any():
+            raise StriateError(
+                f"{file.path} has no value at all for many trials of its later repeats, so it does not tell which of "
+                "them took place. Add the rows whose count is 0."
+            )
+        if len(groups) == 1 and (len(own) == 1 or (~shown).mean() < 3 * silent ** traced.any(1).sum()):
+            shown = np.ones_like(shown)
+        took_place = (complete[:, None] & shown) | np.logical_or.accumulate(traced[::-1])[::-1]
         zeros = took_place[..., None] & ~seen
         trials[..., group] = np.where(zeros, 0, own)
         restored, traceless = restored + zeros.sum(), traceless + (took_place & ~traced).sum()
@@ -129,7 +156,10 @@ def _remove_padding(trials: np.ndarray, file: DataFile) -> None:
 
 def _padding(trials: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     """Each kind, with a mask of the trials. Each is looked for once those before it are gone."""
-    seen, active = np.isfinite(trials), np.abs(trials) > 0
+    active = np.abs(trials) > 0
+    yield "many exact zeros among signed measurements", (trials == 0) & _never_exactly_zero(trials)
+
+    seen = np.isfinite(trials)
     share = active.sum((0, 1)) / (seen.sum((0, 1)) + 1)
     empty = ~active.any(1) & (seen.sum(1) * np.log1p(-share) < _BY_CHANCE)
     empty |= (~active.any((1, 2)) & (seen.sum(1) @ np.log1p(-share) < _BY_CHANCE))[:, None]
@@ -152,6 +182,16 @@ def _padding(trials: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
         "trials in which every neuron gives 0, more than chance allows",
         seen & (silent if apart else trailing & crowded)[..., None],
     )
+
+
+def _never_exactly_zero(trials: np.ndarray) -> np.ndarray:
+    """The neurons whose values, like dF/F, pass through zero, and yet are far more often zero than anything else."""
+    zeros = (trials == 0).sum((0, 1))
+    suspect = (zeros >= 10) & ((trials < 0).sum((0, 1)) >= 10)
+    for neuron in np.flatnonzero(suspect):
+        counts = np.unique(trials[..., neuron][np.abs(trials[..., neuron]) > 0], return_counts=True)[1]
+        suspect[neuron] = zeros[neuron] > 5 * counts.max() and np.median(counts) < 3
+    return suspect
 
 
 def _long_runs(seen: np.ndarray, active: np.ndarray) -> np.ndarray:

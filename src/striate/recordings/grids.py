@@ -56,11 +56,20 @@ def _read_text(path: Path) -> tuple[np.ndarray, str]:
 
     # A byte-order mark decides; without one, the first of these that fits.
     text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-    text = re.sub(r"\A#+[ \t]*(?=\w)", "", text)  # NumPy writes its header as a comment
     lines = islice(io.StringIO(text, newline=None), _HEAD)
     head = [re.sub(r'"[^"]*"', '""', line.strip("\n")) for line in lines if line.strip()]
     delimiter = _delimiter(head, path)
-    width = max((len(line.split(None if delimiter == _SPACES else delimiter)) for line in head), default=1)
+    widths = [len(line.split(None if delimiter == _SPACES else delimiter)) for line in head]
+    width = max(widths, default=1)
+    if comment := re.match(r"#+[ \t]+(?=\w)", text):  # NumPy's header: either the columns' names, or any words
+        named = widths[0] - (delimiter == _SPACES) == widths[-1]
+        text = (
+            text[comment.end() :]
+            if named
+            else re.sub(r"\A[^\r\n]*", lambda line: '"{}"'.format(line[0].replace('"', "")), text)
+        )
+    elif delimiter != "," and len(set(widths[1:])) == 1 and widths[0] == width - 1 > 1 and head[0].startswith('"'):
+        text = '""' + (" " if delimiter == _SPACES else delimiter) + text  # R gives its row names no header
     options = {"dtype": object, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
     table = pd.read_csv(io.StringIO(text, newline=None), sep=delimiter, header=None, names=range(width), **options)
     return table.to_numpy(), delimiter

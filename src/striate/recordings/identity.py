@@ -64,10 +64,14 @@ def identify(sheet: Sheet, occasions: np.ndarray | None = None) -> Identity:
 
 def note_places(sheet: Sheet, places: dict[str, str], names: int, neurons: int) -> None:
     first = next(iter(places.values()))
+    remedy = f'say {{path: ..., columns: {{repeat: "{first}"}}}}'
+    if sheet.file.columns.time or (
+        sheet.usual("time") and not sheet.candidates("response") and not sheet.usual("stimulus")
+    ):
+        remedy = f'put all times on one clock and list "{first}" under "ignore"'
     account.note(
         f"in {sheet.place}, the same names come back under another {listing(places.values())}, so its "
-        f"{plural(names, 'name')} are {neurons:,} neurons. If they are the same neurons again, say "
-        f'{{path: ..., columns: {{repeat: "{first}"}}}}.'
+        f"{plural(names, 'name')} are {neurons:,} neurons. If they are the same neurons again, {remedy}."
     )
 
 

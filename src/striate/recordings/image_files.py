@@ -52,7 +52,9 @@ def _tiff_header(path: Path) -> tuple[Header, int]:
         colour = page.photometric not in (_WHITE_IS_ZERO, _BLACK_IS_ZERO)
         if not colour and page.samplesperpixel > 2:
             raise StriateError(f"{path} holds {page.samplesperpixel} grey planes. Save one image a file.")
-        return Header((page.imagelength, page.imagewidth), colour, bits), len(tiff.pages)
+        return Header((page.imagelength, page.imagewidth), colour, bits), sum(
+            not each.aspage().is_reduced for each in tiff.pages
+        )
 
 
 def read_pixels(path: Path, header: Header) -> np.ndarray:

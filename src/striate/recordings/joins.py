@@ -15,16 +15,16 @@ _BLANKS = ("blank", "blanks", "blankscreen", "gray", "grey", "grayscreen", "grey
 _MOST_EMPTY = 0.25  # more empty cells than this are more likely a name that was not filled down
 
 
-def by_column(sheet: Sheet, column: str, images: Names) -> Join:
-    """Rows of a blank screen are taken out of the sheet."""
+def by_column(sheet: Sheet, column: str, images: Names, may_be_empty: bool = False) -> Join:
+    """Rows of a blank screen are taken out of the sheet. Among responses, an empty cell may be a merged one."""
     if sheet.file.order:
         raise StriateError(f'"order" does not apply to {sheet.path}, which names its images in "{column}".')
     names = sheet.text(column, blank=True)
     stated = {key(name) for name in sheet.file.blank or ()}
     unnamed = (names == "").to_numpy()
-    if unnamed.mean() > _MOST_EMPTY and "" not in stated:
+    if unnamed.mean() > (_MOST_EMPTY if may_be_empty else 0) and "" not in stated:
         raise StriateError(
-            f'{sheet.line(unnamed.argmax())}: "{column}" is blank, as in {unnamed.mean():.0%} of the rows. Name the '
+            f'{sheet.line(unnamed.argmax())}: "{column}" is blank, as in {unnamed.sum():,} of the rows. Name the '
             'image in every row; if these are trials of a blank screen, say {path: ..., blank: ""}.'
         )
 

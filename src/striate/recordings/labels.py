@@ -9,7 +9,7 @@ import pandas as pd
 from striate import account
 from striate.errors import StriateError, listing, plural
 from striate.recordings.columns import combined, follows
-from striate.recordings.identity import full_names, identify, name_columns
+from striate.recordings.identity import SEPARATOR, full_names, identify, name_columns
 from striate.recordings.joins import by_position
 from striate.recordings.names import IMAGE_SUFFIXES, Join, Names, key
 from striate.recordings.roles import IMAGE_LABELS, NEURON_LABELS, plain
@@ -89,6 +89,13 @@ def gather(sources: Sequence[Labels], things: Names, rows: np.ndarray) -> dict[s
             )
         found[role], origins[role] = values, labels.name
     return found
+
+
+def with_whole_sessions(labels: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Where each subject's sessions are numbered afresh, a session is named by both."""
+    if not {"session", "subject"} <= set(labels) or follows(combined(labels["subject"]), combined(labels["session"])):
+        return labels
+    return labels | {"session": np.char.add(np.char.add(labels["subject"], SEPARATOR), labels["session"])}
 
 
 def _agree(role: str, first: np.ndarray, second: np.ndarray) -> bool:

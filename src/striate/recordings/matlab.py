@@ -1,5 +1,6 @@
 """MATLAB's variables, from v5 and v7.3 files, as things with a shape that can be sliced."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,9 +25,6 @@ class Unreadable:
     why: str
     shape = (2, 2)
     dtype = np.dtype(float)
-
-    def __getitem__(self, _: Any) -> np.ndarray:
-        raise ValueError(f"the variable is {self.why}. Save it as a plain array.")
 
 
 @dataclass(frozen=True)
@@ -100,7 +98,17 @@ def read_matlab(path: Path) -> dict[str, Any]:
         if kind != "sparse" and prod(shape) > _MOST_VALUES:
             raise StriateError(f'{path} gives "{name}" the shape {shape}, which no such file can hold. It is damaged.')
     # Whole numbers are stored in the smallest type that holds them; mat_dtype restores the type that they had.
-    stored = io.loadmat(path, mat_dtype=True, spmatrix=False)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", np.exceptions.ComplexWarning)
+        stored = io.loadmat(path, mat_dtype=True, spmatrix=False)
+    found = _variables(stored)
+    if caught:  # it also drops imaginary parts
+        as_stored = _variables(io.loadmat(path, spmatrix=False))
+        found |= {name: Unreadable("complex") for name, value in as_stored.items() if value.dtype.kind == "c"}
+    return found
+
+
+def _variables(stored: dict[str, Any]) -> dict[str, Any]:
     return {name: value for top in stored if not top.startswith("__") for name, value in _from_v5(top, stored[top])}
 
 

@@ -83,7 +83,7 @@ class Names:
         else:
             found, how = np.array([self._look_up(name) for name in distinct], int), "by name"
         if (found < 0).all() or ((found < 0).any() and not strangers):
-            blank = ' If that is a blank screen, say {path: ..., blank: NAME}; or choose rows with "select".'
+            blank = ' For a blank screen, say {path: ..., blank: NAME}. Or "select" rows, or "ignore" a column.'
             raise StriateError(
                 f"{file.path} names {listing(distinct[found < 0])}, but {self.source} has no such {self.kind}."
                 + (blank if self.kind == "image" and (found >= 0).any() else "")

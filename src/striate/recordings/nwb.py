@@ -13,7 +13,7 @@ from striate.account import Place
 from striate.errors import StriateError, reading
 from striate.recordings.containers import Variable
 from striate.recordings.grids import choose_variable
-from striate.recordings.roles import plain
+from striate.recordings.roles import USUAL_NAMES, plain
 from striate.recordings.sheets import Sheet
 from striate.study.dataset import Columns, DataFile
 
@@ -89,11 +89,20 @@ def read_units(file: DataFile) -> Units:
         if "obs_intervals" in units.colnames:
             account.used(place, ["obs_intervals"], "when each was observed")
             observed = [np.reshape(units["obs_intervals"][row], (-1, 2)) for row in rows]
-        invalid = np.empty((0, 2))
-        if nwb.invalid_times is not None:
-            account.used(Place(file.path, "variable"), ["invalid_times"], "times without a recording")
-            invalid = np.stack([nwb.invalid_times[end][:] for end in ("start_time", "stop_time")], 1)
+        invalid = _invalid_times(nwb, file.path)
     return Units(sheet, times, observed, invalid, rest.model_copy(update={"variable": None} if wanted else {}))
+
+
+def _invalid_times(nwb: Any, path: Path) -> np.ndarray:
+    if nwb.invalid_times is None:
+        return np.empty((0, 2))
+    account.used(Place(path, "variable"), ["invalid_times"], "times without a recording")
+    return np.stack([nwb.invalid_times[end][:] for end in ("start_time", "stop_time")], 1)
+
+
+def read_invalid_times(path: Path) -> np.ndarray:
+    with _opened(path) as nwb:
+        return _invalid_times(nwb, path)
 
 
 def _share_settings(file: DataFile, units: pd.DataFrame) -> tuple[DataFile, DataFile]:
@@ -118,13 +127,10 @@ def read_presentations(file: DataFile) -> Sheet:
         tables |= {name: each for name, each in _of_type(nwb, "TimeIntervals").items() if name != "invalid_times"}
         series = _of_type(nwb, "IndexSeries")
         # Trials or epochs that name no image are not the presentations, if anything else could be.
-        telling = {
-            name: table
-            for name, table in tables.items()
-            if set(table.colnames) - {"start_time", "stop_time", "tags", "timeseries"}
-        }
-        choices = tables | series if file.variable or not (telling or series) else telling | series
-        chosen = choose_variable(Place(file.path, "variable"), choices, file.variable, "the presentations", ("trials",))
+        image = {plain(file.columns.stimulus)} if file.columns.stimulus else {*USUAL_NAMES["stimulus"], "frame"}
+        telling = {name: table for name, table in tables.items() if image & set(map(plain, table.colnames))} | series
+        choices, usual = (telling, ()) if telling and not file.variable else (tables | series, ("trials",))
+        chosen = choose_variable(Place(file.path, "variable"), choices, file.variable, "the presentations", usual)
         if _name(chosen) not in series:
             return Sheet(file, *_table(file, chosen, chosen.name))
         cells = pd.DataFrame({"image": chosen.data[:], "onset": np.asarray(chosen.get_timestamps()[:])})

@@ -1,19 +1,21 @@
 """A lab's own recording, from its files as they are."""
 
 import numpy as np
+import pandas as pd
 
 from striate import account
 from striate.errors import StriateError, listing, plural
 from striate.recordings import nwb
-from striate.recordings.counting import Counting, count_spikes
+from striate.recordings.counting import count_spikes
 from striate.recordings.grids import TABLE_SUFFIXES
 from striate.recordings.images import Stimuli
-from striate.recordings.labels import Info, gather, note_left_out, read_info
+from striate.recordings.labels import Info, gather, note_left_out, read_info, with_whole_sessions
 from striate.recordings.names import Names
 from striate.recordings.recording import Recording
 from striate.recordings.response_tables import from_table
 from striate.recordings.responses import Responses, from_array
 from striate.recordings.spikes import read_spikes
+from striate.recordings.streams import Counting
 from striate.recordings.trials import differs
 from striate.study.dataset import Dataset
 
@@ -40,14 +42,14 @@ def _load(dataset: Dataset) -> Recording:
     trials = found.trials if len(rows) == images.count else found.trials[:, rows]
     trials = trials if len(cells) == neurons.count else trials[..., cells]
     if not len(rows) or not differs(trials.reshape(-1, len(cells))).any():
-        raise StriateError(f"No neuron in {source} has a response that varies.")
+        raise StriateError(" ".join([f"No neuron in {source} has a response that varies.", *account.notes_so_far()]))
     _count_trials(trials, images.labels[rows])
 
     by_stimulus = gather([stimuli.labels, found.by_image, image_info.labels], images, rows)
     if images.names is not None or len(rows) < images.count:
         first = 1 if found.matched.endswith("from 1") else 0
         by_stimulus = {"stimulus_name": rows + first if images.names is None else images.names[rows]} | by_stimulus
-    by_neuron = gather([found.by_neuron, neuron_info.labels], neurons, cells)
+    by_neuron = with_whole_sessions(gather([found.by_neuron, neuron_info.labels], neurons, cells))
     by_neuron["neuron"] = neurons.labels[cells]
     pixels, white = stimuli.open(rows, dataset.background, dataset.white)
     unused = np.setdiff1d(np.arange(images.count), rows)
@@ -78,12 +80,10 @@ def _read_responses(dataset: Dataset, images: Names) -> tuple[Responses, Info]:
     if dataset.onsets:
         spikes.refuse_unused_settings()
     info = read_info(dataset.neuron_info, spikes.neurons)
-    cells, sessions = np.flatnonzero(info.chosen), None
-    if "session" in (labels := gather([spikes.by_neuron, info.labels], info.things, cells)):
-        sessions = np.full(len(info.chosen), "", object)
-        sessions[cells] = labels["session"]
+    cells = np.flatnonzero(info.chosen)
+    labels = pd.DataFrame(gather([spikes.by_neuron, info.labels], info.things, cells), cells)
     counting = Counting(dataset.window, dataset.overlap, dataset.spikes.zeros == "real")
-    return count_spikes(spikes, dataset.onsets or spikes.file, counting, images, sessions, info.chosen), info
+    return count_spikes(spikes, dataset.onsets or spikes.file, counting, images, labels), info
 
 
 def _count_trials(trials: np.ndarray, names: np.ndarray) -> None:

@@ -3,15 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from striate.errors import StriateError
-from striate.recordings.columns import combined, neuron_columns, refuse_conditions
+from striate.errors import StriateError, listing
+from striate.recordings.columns import combined, follows, neuron_columns, refuse_conditions
 from striate.recordings.gaps import settle_gaps
 from striate.recordings.identity import SEPARATOR, identify, name_columns, note_places
 from striate.recordings.joins import by_column, by_position
 from striate.recordings.labels import Labels, labels_in
 from striate.recordings.names import Join, Names, natural_order
 from striate.recordings.responses import Responses
-from striate.recordings.roles import PLACES, USUAL_NAMES, is_behaviour
+from striate.recordings.roles import PLACES, USUAL_NAMES, is_behaviour, words
 from striate.recordings.sheets import Sheet
 from striate.recordings.trials import FEWEST_REPEATED, empty_trials
 from striate.study.dataset import DataFile
@@ -21,26 +21,65 @@ def from_table(file: DataFile, images: Names) -> Responses:
     sheet = Sheet(file)
     sheet.select()
     stimulus = sheet.column("stimulus")
+    _refuse_places_of_images(sheet, stimulus)
     if stimulus and name_columns(sheet) and (sheet.candidates("neuron") or sheet.candidates("response")):
         return _long(sheet, by_column(sheet, stimulus, images), images)
     if not stimulus and name_columns(sheet):
         return _row_a_neuron(sheet, images)
     if not stimulus and "" in sheet.unclaimed:  # a spreadsheet's unnamed first column holds its row labels
-        sheet.claim([stimulus := ""], "the image")
+        labels = sheet.text("", blank=True)
+        if not labels.map(images.has).any() and sum(map(images.has, sheet.unclaimed)) > len(sheet.unclaimed) / 2:
+            sheet.file = file.model_copy(update={"columns": file.columns.model_copy(update={"neuron": [""]})})
+            return _row_a_neuron(sheet, images)
+        counts_rows = labels.tolist() in ([str(row + first) for row in range(len(sheet))] for first in (0, 1))
+        if not (counts_rows and images.names is not None and not labels.map(images.has).all()):
+            sheet.claim([stimulus := ""], "the image")
     return _wide(sheet, stimulus, images)
 
 
+def _refuse_places_of_images(sheet: Sheet, stimulus: str | None) -> None:
+    """An `animal` or an `area` may be what each image shows."""
+    if stimulus is None or any(map(sheet.varies, sheet.candidates("session"))):
+        return
+    for column in (*sheet.usual("subject")[:1], *sheet.usual("area")[:1]):
+        if sheet.varies(column) and follows(sheet.codes(column), sheet.codes(stimulus)):
+            raise StriateError(
+                f'{sheet.path}: each image has one "{column}". If it describes the images, list it under "ignore"; if '
+                f'each had its own neurons, say {{path: ..., columns: {{session: "{column}"}}}}.'
+            )
+
+
 def _long(sheet: Sheet, join: Join, images: Names) -> Responses:
-    values = sheet.numbers([sheet.required("response")])
+    response = sheet.required("response")
+    rivals = [column for column in sheet.unclaimed if words(column) & {"mean", "rate", "response", "avg", "average"}]
+    if (
+        rivals := [c for c in rivals if not (is_behaviour(c) or "time" in words(c))]
+    ) and not sheet.file.columns.response:
+        raise StriateError(
+            f"{sheet.path}: the response could be in any of the columns {listing([response, *rivals])}. "
+            f'Say which: {{path: ..., columns: {{response: "{rivals[0]}"}}}}.'
+        )
+    values = sheet.numbers([response])
     order = _trial_order(sheet)
     cells, neurons = identify(sheet, join.rows if order is None else combined(join.rows, order))
     by_image, by_neuron = labels_in(sheet, "image", join.rows), labels_in(sheet, "neuron", cells)
     slots = join.rows * neurons.count + cells
     refuse_conditions(sheet, slots, join.rows)
     repeat = _repeat_numbers(sheet, slots, order, values, images, join.rows)
+    if order is not None and order.max() > repeat.max():
+        repeat = _shared_places(repeat, order, join.rows, by_neuron.get("session"), cells)
     trials = empty_trials(repeat.max() + 1, images.count, neurons.count, sheet.path)
     trials[repeat, join.rows, cells] = values[:, 0]
     return _finish(sheet, trials, neurons, join, by_image, by_neuron, long=True)
+
+
+def _shared_places(
+    repeat: np.ndarray, order: np.ndarray, rows: np.ndarray, sessions: pd.Series | None, cells: np.ndarray
+) -> np.ndarray:
+    """Running trial numbers put one trial in the same repeat for all neurons, unless each has numbers of its own."""
+    shown = rows if sessions is None else combined(rows, pd.factorize(sessions)[0][cells])
+    places = pd.Series(order).groupby(shown).rank("dense").to_numpy(int) - 1
+    return places if combined(shown, order).max() < 0.9 * len(rows) and places.max() <= 2 * repeat.max() + 2 else repeat
 
 
 def _row_a_neuron(sheet: Sheet, images: Names) -> Responses:

@@ -1,18 +1,20 @@
 """Responses from an array, matched to the images."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 
 from striate import account
 from striate.errors import StriateError
 from striate.recordings.arrays import Array, read_array
+from striate.recordings.columns import refuse_conditions
 from striate.recordings.gaps import settle_gaps
 from striate.recordings.identity import identify
 from striate.recordings.joins import by_column, by_position
 from striate.recordings.labels import Labels, labels_in
 from striate.recordings.names import Names
-from striate.recordings.trials import empty_trials, refuse_too_many
+from striate.recordings.trials import FEWEST_REPEATED, empty_trials, refuse_too_many
 from striate.study.dataset import DataFile
 
 _LAYOUTS = [("image",), ("image", "neuron"), ("repeat", "image", "neuron")]
@@ -42,6 +44,8 @@ def from_array(file: DataFile, images: Names) -> Responses:
             f'{file.path} has no rows to "select". Use that setting in "neuron_info" or "stimulus_info".'
         )
     stored = read_array(file, "the responses", ("responses", "response", "counts", "spikecounts"))
+    if stored.dims and set(stored.axes or ()) == {"repeat", "neuron"}:  # trials, whose images a coordinate names
+        stored = replace(stored, axes=tuple(axis.replace("repeat", "image") for axis in stored.axes or ()))
     array = stored.arranged(_LAYOUTS)
     shape = array.shape if len(array.shape) == 3 else (1, *array.shape, 1)[:3]
     refuse_too_many(shape[0], shape[1], shape[2], file.path)
@@ -55,7 +59,13 @@ def from_array(file: DataFile, images: Names) -> Responses:
         values = values[:, sheet.cells.index - 1]
     else:
         rows, how = by_position(shape[1], file, images, sheet)
-    images.places_in(rows, rows, file.path)
+    if sheet and column and shape[0] == 1 and len(np.unique(rows)) <= len(rows) - FEWEST_REPEATED:  # a row a trial
+        by_image = labels_in(sheet, "image", rows)
+        refuse_conditions(sheet, rows, rows)
+        values, rows = _as_repeats(values[0], rows, file)
+    else:
+        images.places_in(rows, rows, file.path)
+        by_image = labels_in(sheet, "image", rows) if sheet else {}
 
     neurons, by_neuron = neurons_of(array, file, shape[2])
     account.fact(
@@ -66,9 +76,18 @@ def from_array(file: DataFile, images: Names) -> Responses:
         _check_repeat_axis(array, found)
     trials = found
     if not np.array_equal(rows, np.arange(images.count)):
-        trials = empty_trials(shape[0], images.count, shape[2], file.path)
+        trials = empty_trials(len(found), images.count, shape[2], file.path)
         trials[:, rows] = found
-    return Responses(trials, neurons, how, rows, labels_in(sheet, "image", rows) if sheet else {}, by_neuron)
+    return Responses(trials, neurons, how, rows, by_image, by_neuron)
+
+
+def _as_repeats(values: np.ndarray, rows: np.ndarray, file: DataFile) -> tuple[np.ndarray, np.ndarray]:
+    """From (trial, neuron), with each trial's image: (repeat, image, neuron), and those images."""
+    shown, place = np.unique(rows, return_inverse=True)
+    repeat = pd.Series(rows).groupby(rows).cumcount().to_numpy()
+    trials = empty_trials(repeat.max() + 1, len(shown), values.shape[1], file.path)
+    trials[repeat, place] = values
+    return trials, shown
 
 
 def _check_image_axis(array: Array, count: int, images: Names) -> None:

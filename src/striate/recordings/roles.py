@@ -29,18 +29,21 @@ USUAL_NAMES = {
         *_names("filename filenames file picture"),
     ],
     "frame": _names("frame", _ID),  # what the Allen Institute calls the image of a presentation
-    "neuron": _names("neuron cell unit roi cluster neuroid", _ID),
+    "neuron": _names("neuron cell unit roi cluster neuroid", _ID) + _names("spikeclusters"),
     "response": _names("response count spikecount counts spikes nspikes rate firingrate dff value"),
     "repeat": _names("repeat repetition rep trial presentation", _ID),
     "block": _names("- stimulus", "block run sweep", _ID),
     "onset": _names("stimulus stim image img photodiode -", "onset onsets on", "- time times", _UNIT)
     + _names("stimulus stim image img", "start -", "time times", _UNIT)
     + _names("stimulus stim image img", "start"),
-    "time": _names("spiketime spiketimes onset onsettime starttime time timestamp times timestamps trialstart", _UNIT),
+    "time": _names(
+        "spiketime spiketimes onset onsettime starttime time timestamp times timestamps trialstart trialstarttime",
+        _UNIT,
+    ),
     "session": _names("- recording", "session sess", f"{_LABEL} date")
     + _names("day date recording experiment expt", _LABEL),
     "subject": _names("subject animal monkey mouse subj", _LABEL),
-    "probe": _names("probe array headstage penetration insertion", _LABEL),
+    "probe": _names("probe array headstage penetration insertion site", _LABEL),
     "shank": _names("shank", _LABEL),
     "plane": _names("plane scan fov", _LABEL),
     "area": _names("area brainarea region brainregion hemisphere", "- name label"),
@@ -55,7 +58,7 @@ USUAL_NAMES = {
 USUAL_NAMES["onset"].remove("on")
 
 IMAGE_LABELS = ("family", "image_type", "split")
-NEURON_LABELS = ("session", "subject", "layer", "depth")
+NEURON_LABELS = ("session", "subject", "probe", "layer", "depth")
 # A neuron's number may start again in each of these.
 PLACES = ("session", "subject", "area", "probe", "shank", "plane", "channel")
 
@@ -65,7 +68,19 @@ _BEHAVIOUR = frozenset(
         "gaze fixation saccade saccades blink whisk whisking motion movement arousal choice correct behaviour behavior"
     )
 )
+_CONDITION = frozenset(
+    _names(
+        "stim stimulus stimulated onset photodiode contrast luminance orientation direction "
+        "condition opto laser drug attention"
+    )
+)
+
+
+def is_condition(name: str) -> bool:
+    """Something that the experimenter set."""
+    return bool(words(name) & _CONDITION)
 
 
 def is_behaviour(name: str) -> bool:
-    return bool(words(name) & _BEHAVIOUR) or plain(name).startswith(("pupil", "running", "reaction"))
+    named_so = words(name) & _BEHAVIOUR or plain(name).startswith(("pupil", "running", "reaction"))
+    return bool(named_so) and not is_condition(name) and plain(name) != "eye"

@@ -12,10 +12,10 @@ from striate.errors import StriateError, listing, plural
 from striate.recordings import nwb
 from striate.recordings.arrays import Array, open_arrays, with_axes
 from striate.recordings.clocks import refuse_restarts, refuse_restarts_by
-from striate.recordings.columns import combined, follows, refuse_odd_ones, without_behaviour
+from striate.recordings.columns import combined, follows, neuron_columns, refuse_odd_ones, without_behaviour
 from striate.recordings.containers import ARRAY_SUFFIXES
 from striate.recordings.grids import choose_variable
-from striate.recordings.identity import identify
+from striate.recordings.identity import identify, name_columns
 from striate.recordings.labels import Labels, labels_in
 from striate.recordings.names import Names, key, natural_order
 from striate.recordings.responses import neurons_of
@@ -49,7 +49,7 @@ def read_spikes(file: DataFile) -> SpikeTrains:
     if nwb.is_nwb(file.path):
         spikes = _from_nwb(file)
     else:
-        spikes = _from_arrays(file) if file.path.suffix.lower() in ARRAY_SUFFIXES else _from_table(file)
+        spikes = _from_arrays(file) if file.path.suffix.lower() in ARRAY_SUFFIXES else _from_table(Sheet(file))
     trains, padding, doubled = [], 0, {}
     for name, stored in zip(spikes.neurons.labels, spikes.times, strict=True):
         times = stored[~np.isnan(stored)]
@@ -106,9 +106,15 @@ def _note_quality(sheet: Sheet, cells: np.ndarray) -> None:
             )
 
 
-def _from_table(file: DataFile) -> SpikeTrains:
-    sheet = Sheet(file)
+def _from_table(sheet: Sheet) -> SpikeTrains:
+    file = sheet.file
     sheet.select()
+    if not (name_columns(sheet) or sheet.candidates("time")) and sheet.has_header:  # a column for each neuron
+        names, values = neuron_columns(sheet, rising_are_clocks=False)
+        trains = [_train(column, name, file) for name, column in zip(names, values.T, strict=True)]
+        return SpikeTrains(Names("neuron", file.path, len(names), np.array(names)), trains, file)
+    for unit in name_columns(sheet)[-1:]:
+        sheet.leave_out(sheet.text(unit).isin(["-1", "-1.0"]).to_numpy(), "spikes of no unit (-1)")
     times = sheet.numbers([sheet.required("time")])[:, 0]  # a blank one lists a neuron that never fired
     cells, neurons = identify(sheet, pd.qcut(times, 20, labels=False, duplicates="drop"))
     labels = labels_in(sheet, "neuron", cells)
@@ -138,6 +144,17 @@ def _from_arrays(file: DataFile) -> SpikeTrains:
     if file.select:
         raise StriateError(f'{file.path} has no rows to "select". Use that setting in "neuron_info".')
     arrays, place = open_arrays(file), Place(file.path, "variable")
+    pair = [
+        name for role in ("time", "neuron") for name in arrays if plain(name.rpartition("/")[2]) in USUAL_NAMES[role]
+    ]
+    if (
+        len(pair) == 2
+        and len({arrays[name].shape for name in pair}) == 1
+        and not any(hasattr(arrays[name].data, "entries") for name in pair)
+    ):
+        # As Kilosort writes them: each spike's time, and its cluster.
+        cells = pd.DataFrame({name: arrays[name][:].ravel() for name in pair})
+        return _from_table(Sheet(file.model_copy(update={"ignore": None}), cells.set_axis(cells.index + 1), place))
     several = {name: array for name, array in arrays.items() if sum(size > 1 for size in array.shape) > 1}
     several |= {
         name: array for name, array in arrays.items() if any(e.size > 1 for e in getattr(array.data, "entries", ()))

@@ -10,6 +10,7 @@ from striate.scoring.metrics import Responses, ratio
 
 _DRIFT_ALPHA = 1e-3
 _LARGEST_BIAS = 0.05  # in the explainable variance, from a change of gain that removing offsets leaves behind
+_SURE_GAIN = 10  # that bias times the images; chance gives under 1
 _SWEEPS = 20
 
 
@@ -58,12 +59,14 @@ def find_drift(trials: np.ndarray) -> Drift:
     # Among counts and rates a shift is taken for a change of gain, which is the worse case.
     weights = per_repeat / np.maximum(per_repeat.sum(0), 1)
     means = (values * seen).sum(1, keepdims=True) / np.maximum(per_repeat, 1)
-    spreads = np.sqrt((((values - means) * seen) ** 2).sum(1, keepdims=True) / np.maximum(per_repeat, 1))
+    spreads = (np.abs(values - means) * seen).sum(1, keepdims=True) / np.maximum(per_repeat, 1)
     sizes = np.where((values >= 0).all((0, 1)), (weights * means).sum(0) + offsets, spreads)
     gains = np.nan_to_num(ratio(sizes, (weights * sizes).sum(0)), nan=1)
     typical_repeats = ratio(seen.sum((0, 1)), repeated.sum(0))
     bias = ratio((weights * measured * (gains - 1) ** 2).sum((0, 1)), typical_repeats - 1)
-    return Drift(offsets * drifts, drifts & (bias > _LARGEST_BIAS))
+    # Responses around zero can change their gain with no shift at all.
+    rescaled = (values < 0).any((0, 1)) & (bias * repeated.sum(0) > _SURE_GAIN)
+    return Drift(offsets * drifts, (drifts | rescaled) & (bias > _LARGEST_BIAS))
 
 
 def signal_p(responses: Responses) -> np.ndarray:

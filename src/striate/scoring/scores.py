@@ -51,7 +51,7 @@ class Scorer:
     @cached_property
     def steady(self) -> Responses:
         """The test trials as the noise-corrected scores see them."""
-        return Responses(self._steady(self.rows["test"])) if self.drift.offsets.any() else self.test
+        return Responses(self._steady(self.rows["test"])) if any(map(np.any, self.drift)) else self.test
 
     @cached_property
     def noise_flag(self) -> np.ndarray:

@@ -19,6 +19,7 @@ class Columns(Section):
     time: str | None = None
     session: str | None = None
     subject: str | None = None
+    probe: str | None = None
     family: str | None = None
     image_type: str | None = None
     split: str | None = None
@@ -77,7 +78,7 @@ _FILE_KEYS = {
     "onsets": {"select", "blank", "first"},
     "stimulus_info": {"select", "first", "order"},
     "neuron_info": {"select", "first"},
-    "counts": {"keep"},
+    "counts": {"keep", "missing", "zeros"},
     "features": {"first", "order"},
 }
 
