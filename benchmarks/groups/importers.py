@@ -1,5 +1,5 @@
-"""Reading, checking, matching and splitting 64 px images and 100 neurons, with one file in the named format and the
-other in `.npy`. The floor reads only the named file.
+"""Reading, checking, matching, searching for copies and splitting, for 64 px images and 100 neurons, with one file in
+the named format and the other in `.npy`. The floor reads only the named file.
 """
 
 import datetime

@@ -110,12 +110,18 @@ class _Sketches:
                 first, second = order[:-step], order[step:]
                 close = np.bitwise_count(codes[first] ^ codes[second]) <= _BITS // 5
                 pairs.append(np.minimum(first, second)[close] * len(self) + np.maximum(first, second)[close])
-        return np.stack(np.divmod(np.unique(np.concatenate(pairs)), len(self)))
+        found = np.stack(np.divmod(np.unique(np.concatenate(pairs)), len(self)))
+        # Most are no copies, and plainly so: over a third of their cells differ by half their contrast.
+        allowed = 0.5 * grey.std(1) + _DITHER[1]
+        far = [
+            (np.abs(grey[first] - grey[second]) > allowed[first, None]).mean(1) > 1 / 3
+            for first, second in _pieces(found)
+        ]
+        return found[:, ~np.concatenate(far)]
 
     def distances(self, pairs: np.ndarray, view: View | None = None) -> np.ndarray:
         """At most 1 for copies. `view` chooses the cells to compare."""
-        starts = range(0, pairs.shape[1], _PAIRS_AT_ONCE)
-        return np.concatenate([[], *(self._distances(pairs[:, s : s + _PAIRS_AT_ONCE], view) for s in starts)])
+        return np.concatenate([self._distances(piece, view) for piece in _pieces(pairs)])
 
     def _distances(self, pairs: np.ndarray, view: View | None) -> np.ndarray:
         first, second = pairs
@@ -152,6 +158,10 @@ class _Sketches:
 
     def without_any_patch(self, error: np.ndarray, contrast: np.ndarray) -> np.ndarray:
         return _but_the_worst(error) & (_is_full(contrast) & (not self._few_tones))[:, None]
+
+
+def _pieces(pairs: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(pairs, 1 + pairs.shape[1] // _PAIRS_AT_ONCE, 1)
 
 
 def _is_full(contrast: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ def by_column(sheet: Sheet, column: str, images: Names, may_be_empty: bool = Fal
         )
 
     def is_blank(name: str) -> bool:
-        usual = key(name) in ("", "-1") or plain(key(name)) in _BLANKS
+        usual = key(name) in ("", "-1") or (not name.isdecimal() and plain(key(name)) in _BLANKS)
         return key(name) in stated or (usual and not images.has(name))
 
     blanks = [name for name in names.unique() if is_blank(name)]

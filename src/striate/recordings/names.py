@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -27,6 +27,7 @@ def spelling(name: object) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
 
 
+@lru_cache(2**16, typed=True)
 def key(name: object) -> str:
     """Nor do case and leading zeros, unless they alone tell two things apart."""
     text = spelling(name).casefold()

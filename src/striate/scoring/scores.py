@@ -12,7 +12,7 @@ from striate.recordings.split import SPLITS
 from striate.recordings.trials import FEWEST_REPEATED
 from striate.scoring.bootstrap import ALPHA, Estimate, ImageResamples, NeuronResamples
 from striate.scoring.metrics import Responses, ratio, varies
-from striate.scoring.noise import find_drift, signal_p
+from striate.scoring.noise import Drift, find_drift, signal_p
 from striate.study.schema import Statistics
 
 MOST_SUBGROUPS, FEWEST_OF_A_TYPE = 12, 20
@@ -42,22 +42,21 @@ class Scorer:
         self.rows = {name: np.flatnonzero(recording.split == name) for name in SPLITS}
         trials = recording.trials.values
         self.train, self.validation, self.test = (Responses(trials[:, rows]) for rows in self.rows.values())
-        self.drift = find_drift(trials)
 
-    def _steady(self, rows: np.ndarray | slice) -> np.ndarray:
-        """Trials without their drift, for measuring noise; missing throughout where that cannot be done."""
-        return np.where(self.drift.too_large, np.nan, self.recording.trials.values[:, rows] - self.drift.offsets)
+    @cached_property
+    def drift(self) -> Drift:
+        return find_drift(self.recording.trials.values)
 
     @cached_property
     def steady(self) -> Responses:
         """The test trials as the noise-corrected scores see them."""
-        return Responses(self._steady(self.rows["test"])) if any(map(np.any, self.drift)) else self.test
+        return Responses(self.drift.removed_from(self.test.trials)) if any(map(np.any, self.drift)) else self.test
 
     @cached_property
     def noise_flag(self) -> np.ndarray:
         """A ratio to a ceiling that may be zero can take any value. It depends on no model."""
-        reliable = signal_p(Responses(self._steady(slice(None)))) < ALPHA
-        reliable &= (signal_p(self.steady) < ALPHA) & (self.steady.explainable > 0)
+        overall, on_test = (signal_p(trials, self.drift) for trials in (self.recording.trials.values, self.test.trials))
+        reliable = (overall < ALPHA) & (on_test < ALPHA) & (self.steady.explainable > 0)
         return np.select([np.isnan(self.test.noise), self.drift.too_large, ~reliable], list(NOISE_FLAGS), "ok")
 
     @cached_property
