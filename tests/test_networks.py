@@ -261,3 +261,13 @@ class Net(nn.Module):
     (run,) = plan_study(models=[own(code, layers=["block"])]).runs
     images = torch.randn(2, 3, 24, 28)
     assert_same(activations(run, images)["block"], construct(run.source)(images)[:, :-1])
+
+
+def test_a_map_with_as_many_channels_as_rows_and_columns(lab):
+    np.save("images.npy", lab[0][:, :, :24])
+    (run,) = plan_study(
+        models=[{"name": "convnext_atto", "weights": "random", "sizes": [160], "layers": ["stages.0.blocks.1"]}]
+    ).runs
+    network, images = construct(run.source), torch.randn(2, 3, 160, 160)
+    assert run.layers[0].shape == (40, 40, 40)
+    assert_same(activations(run, images)["stages.0.blocks.1"], network.stages[0](network.stem(images)))

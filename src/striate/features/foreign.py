@@ -126,9 +126,9 @@ def describe(source: Source, shape: tuple[int, int]) -> dict[str, Any]:
         for call, layout in layouts.items()
     ):
         raise StriateError(f"{source.name} cannot take an input of {channels} x {shape[0]} x {shape[1]}: {error}")
-    notes = (
-        [f"Note: {source.name} fails after its last listed layer, with {error}"] if error and every is layouts else []
-    )
+    notes = []
+    if error and every is layouts:
+        notes.append(f"Note: {source.name} fails after its last listed layer, with {error}")
 
     weights, twin = network.state_dict(), None
     if source.factory and weights and source.variant == "random":

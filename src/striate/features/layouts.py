@@ -1,7 +1,7 @@
-"""Which axis of a module's output is which. Networks do not say, so it is worked out from two forward passes."""
+"""Which axis of a module's output is which. Networks do not say, so it is worked out from a few forward passes."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
 from math import log
 from typing import NamedTuple
 
@@ -10,7 +10,6 @@ from torch import nn
 
 from striate.features.taps import Call, watch
 
-_BATCHES = 2, 3
 _MOST_EXTRA_TOKENS = 16  # class and register tokens
 _CHANNELS_FIRST = (nn.Conv2d, nn.BatchNorm2d, nn.GroupNorm, nn.MaxPool2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d)
 
@@ -30,43 +29,51 @@ def probes(count: int, shape: tuple[int, ...]) -> torch.Tensor:
     return torch.randn(count, *shape, generator=torch.Generator().manual_seed(0)) * (1 + levels) + levels
 
 
+def _sizes(network: nn.Module, images: torch.Tensor) -> tuple[dict[Call, torch.Size], str]:
+    """Of each call's output; and the error, if any, at which the pass ended."""
+    sizes: dict[Call, torch.Size] = {}
+    try:
+        with torch.no_grad():
+            watch(network, images, lambda call, output: sizes.update({call: output.shape}))
+    except Exception as failure:  # a user's code may raise anything
+        return sizes, f"{type(failure).__name__}: " + str(failure).strip().partition("\n")[0]
+    return sizes, ""
+
+
+def _changed_axes(first: Sequence[int], second: Sequence[int]) -> list[int]:
+    return [axis for axis in range(len(first)) if first[axis] != second[axis]] if len(first) == len(second) else []
+
+
 def trace_layouts(network: nn.Module, channels: int, shape: tuple[int, int]) -> tuple[dict[Call, Layout], str]:
     """Each call's layout, in order, and the error, if any, at which the pass ended."""
-    raw: list[dict[Call, torch.Size]] = [{}, {}]
-    error = ""
-
-    def see(seen: dict[Call, torch.Size], call: Call, output: torch.Tensor) -> None:
-        seen[call] = output.shape
-
-    for batch, seen in zip(_BATCHES, raw, strict=True):
-        try:
-            with torch.no_grad():
-                watch(network, probes(batch, (channels, *shape)), partial(see, seen))
-        except Exception as failure:  # a user's code may raise anything
-            error = f"{type(failure).__name__}: " + str(failure).strip().partition("\n")[0]
+    sizes, error = _sizes(network, probes(2, (channels, *shape)))
+    more = _sizes(network, probes(3, (channels, *shape)))[0]
+    wider = _sizes(network, probes(2, (channels, shape[0], 2 * shape[1])))[0]
 
     layouts: dict[Call, Layout] = {}
     modules = dict(network.named_modules())
     grid: tuple[int, ...] = ()  # of the latest map
     last = False  # whether that had its channels last
     patches_first = None
-    for call, size in raw[1].items():
-        grown = [pair for pair in enumerate(zip(raw[0].get(call, ()), size, strict=False)) if pair[1][0] != pair[1][1]]
-        if len(size) < 2 or [sizes for _, sizes in grown] != [_BATCHES]:
+    for call, size in sizes.items():
+        axes = _changed_axes(size, more.get(call, ()))
+        if len(size) < 2 or len(axes) != 1 or size[axes[0]] != 2:
             continue  # no one axis is the images
-        axis, module = grown[0][0], modules.get(call.module)
+        axis, module = axes[0], modules.get(call.module)
         rest = (*size[:axis], *size[axis + 1 :])
         layouts[call] = Layout((torch.Size(rest).numel(),), axis, False)
         if len(rest) == 3:
-            last = _channels_last(module, rest, grid or shape, last)
+            # Which axis grows with the image's width tells, unless the network takes only one size.
+            widened = _changed_axes(size, wider.get(call, ()))
+            last = widened == [2] if widened in ([2], [3]) else _channels_last(module, rest, grid or shape, last)
             layouts[call] = Layout(rest if last else (*rest[1:], rest[0]), axis, last)
-            if not grid or any(kind in type(module).__name__ for kind in ("Conv", "Pool", "Merging")):
-                grid = (
-                    max(grid, layouts[call].shape[:2]) if layouts[call].shape[:2] == (1, 1) else layouts[call].shape[:2]
-                )
+            places = layouts[call].shape[:2]
+            resamples = any(kind in type(module).__name__ for kind in ("Conv", "Pool", "Merging"))
+            if not grid or (resamples and places != (1, 1)):
+                grid = places
         elif len(rest) == 2 and (patches := _grid_of_tokens(rest[0], grid)):
             if patches_first is None and rest[0] > patches[0] * patches[1]:
-                patches_first = _class_token_is_last(network, probes(_BATCHES[1], (channels, *shape)), rest[0])
+                patches_first = _class_token_is_last(network, probes(3, (channels, *shape)), rest[0])
             layouts[call] = Layout((*patches, rest[1]), axis, True, bool(patches_first))
     return layouts, error
 

@@ -62,12 +62,11 @@ def _read_text(path: Path) -> tuple[np.ndarray, str]:
     widths = [len(line.split(None if delimiter == _SPACES else delimiter)) for line in head]
     width = max(widths, default=1)
     if comment := re.match(r"#+[ \t]+(?=\w)", text):  # NumPy's header: either the columns' names, or any words
-        named = widths[0] - (delimiter == _SPACES) == widths[-1]
-        text = (
-            text[comment.end() :]
-            if named
-            else re.sub(r"\A[^\r\n]*", lambda line: '"{}"'.format(line[0].replace('"', "")), text)
-        )
+        first_line = text.splitlines()[0]
+        if widths[0] - (delimiter == _SPACES) == widths[-1]:
+            text = text[comment.end() :]
+        else:  # quoted, so that it is one cell, and a title
+            text = '"' + first_line.replace('"', "") + '"' + text[len(first_line) :]
     elif delimiter != "," and len(set(widths[1:])) == 1 and widths[0] == width - 1 > 1 and head[0].startswith('"'):
         text = '""' + (" " if delimiter == _SPACES else delimiter) + text  # R gives its row names no header
     options = {"dtype": object, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
