@@ -7,7 +7,7 @@ import pandas as pd
 
 from striate import account
 from striate.errors import StriateError, plural
-from striate.recordings.trials import as_trials
+from striate.recordings.trials import as_trials, differs
 from striate.study.dataset import DataFile
 
 _USUAL_CODES = (99, 255, 999, 9999, 32767, 32768, 65535, 99999, 999999)
@@ -42,7 +42,9 @@ def settle_gaps(
 
 
 def refuse_codes(trials: np.ndarray, file: DataFile) -> None:
-    values, counts = np.unique(trials[np.isfinite(trials)], return_counts=True)
+    flat = trials.reshape(-1, trials.shape[-1])
+    stuck = ~differs(flat) & (np.fmax.reduce(flat, 0) % 1 > 0)  # a dead channel at its baseline, which is no code
+    values, counts = np.unique(flat[np.isfinite(flat) & ~stuck], return_counts=True)
     if len(values) < 3 or counts.sum() <= 30:
         return
     if (suspect := _far_off(values, counts) | _out_of_place(values, counts)).any():
