@@ -42,14 +42,13 @@ def replacing(target: Path, stage: str = "partial") -> Iterator[Path]:
         remove(previous)
 
 
-def refuse_read_only(*folders: Path) -> None:
-    """Each folder, or the one in which it would be made."""
-    for folder in folders:
-        nearest = next(each for each in (folder.absolute(), *folder.absolute().parents) if each.exists())
-        if not os.access(nearest, os.W_OK):
-            raise StriateError(
-                f"{nearest} is read-only. Results go into the working folder: run from one you can write to."
-            )
+def refuse_read_only(folder: Path) -> None:
+    """The folder, or the one in which it would be made."""
+    nearest = next(each for each in (folder.absolute(), *folder.absolute().parents) if each.exists())
+    if not os.access(nearest, os.W_OK):
+        raise StriateError(
+            f"{nearest} is read-only. Results go into the working folder: run from one you can write to."
+        )
 
 
 def write_text(path: Path, text: str) -> None:

@@ -12,7 +12,7 @@ from striate.errors import StriateError
 from striate.features.source import ImageList, Layer
 from striate.recordings.arrays import Array, open_arrays, with_axes
 from striate.recordings.grids import choose_variable
-from striate.recordings.joins import by_position
+from striate.recordings.joins import by_position, refuse_order
 from striate.recordings.names import Names
 from striate.recordings.roles import IMAGE_LABELS, USUAL_NAMES, plain
 from striate.study.dataset import DataFile
@@ -55,8 +55,7 @@ def _rows(array: Array, file: DataFile, images: ImageList) -> np.ndarray:
     known, used = Names("image", Path("the recording"), images.count, names, images.is_folder), np.array(images.used)
     sheet = array.arranged([array.axes or ("image", *map(str, range(1, len(array.shape))))]).labels("image", file)
     if sheet and (column := sheet.column("stimulus")):
-        if file.order:
-            raise StriateError(f'"order" does not apply to {file.path}, which names its images in "{column}".')
+        refuse_order(sheet, column)
         rows, how = known.join(sheet.text(column), file, strangers=True)
     elif images.is_folder and file.order is None:
         raise StriateError(

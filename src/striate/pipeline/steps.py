@@ -13,7 +13,9 @@ class Step(NamedTuple):
 
 
 _SOLVER = ("readouts", "compute.py", "recordings/trials.py")
-_FEATURE_FILES = tuple(f"recordings/{name}.py" for name in ("arrays", "containers", "matlab", "joins", "names"))
+_FEATURE_FILES = tuple(
+    f"recordings/{name}.py" for name in ("arrays", "containers", "matlab", "joins", "names", "sheets", "grids", "roles")
+)
 _FIT = (*_SOLVER, "features", *_FEATURE_FILES, "pipeline/jobs/fits.py")
 _TABLES = ("inference", "scoring", "tables.py")
 _PAGE = (*_TABLES, "report")

@@ -83,6 +83,11 @@ class Array:
             'Name them with "axes".'
         )
 
+    def account_for_axes(self, stored: Self) -> None:
+        """Say how the array was read that `arranged` made this one from."""
+        axes = ", ".join(stored.axes or self.axes or ())
+        account.fact(f"The axes of {self.path.name}, {stored.shape}, are read as ({axes})")
+
     def ask_for_axes(self, why: str, example: Sequence[str]) -> StriateError:
         return StriateError(
             f"{self.path} has shape {self.shape}: {why}. State the order of its axes, for example "

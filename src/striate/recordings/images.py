@@ -77,9 +77,7 @@ def _image_array(file: DataFile) -> Array:
     if stored.axes is None and file.path.suffix.lower() == ".mat" and shape[0] == shape[-1]:
         raise array.ask_for_axes("the images could run along its first axis or its last", ["y", "x", "image"])
     refuse_too_large(shape[1:], file.path)
-    account.fact(
-        f"The axes of {file.path.name}, {stored.shape}, are read as ({', '.join(stored.axes or array.axes or ())})"
-    )
+    array.account_for_axes(stored)
     return array
 
 

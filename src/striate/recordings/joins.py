@@ -1,6 +1,8 @@
 """Which image each row of a file is about: by a column of names, or by position."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +19,7 @@ _MOST_EMPTY = 0.25  # more empty cells than this are more likely a name that was
 
 def by_column(sheet: Sheet, column: str, images: Names, may_be_empty: bool = False) -> Join:
     """Rows of a blank screen are taken out of the sheet. Among responses, an empty cell may be a merged one."""
-    if sheet.file.order:
-        raise StriateError(f'"order" does not apply to {sheet.path}, which names its images in "{column}".')
+    refuse_order(sheet, column)
     names = sheet.text(column, blank=True)
     stated = {key(name) for name in sheet.file.blank or ()}
     unnamed = (names == "").to_numpy()
@@ -36,6 +37,11 @@ def by_column(sheet: Sheet, column: str, images: Names, may_be_empty: bool = Fal
     shown = ~names.isin(blanks).to_numpy()
     sheet.leave_out(~shown, f"trials of a blank screen ({listing(blanks)})")
     return images.join(names[shown], sheet.file)
+
+
+def refuse_order(sheet: Sheet, column: str) -> None:
+    if sheet.file.order:
+        raise StriateError(f'"order" does not apply to {sheet.path}, which names its images in "{column}".')
 
 
 def by_position(count: int, file: DataFile, things: Names, labels: Sheet | None = None) -> Join:
@@ -59,17 +65,15 @@ def by_position(count: int, file: DataFile, things: Names, labels: Sheet | None 
         return Join(np.arange(count), "by position")
 
     names = things.names.tolist()
-    orders = {
-        None: list(range(count)),
-        "natural": sorted(range(count), key=lambda row: natural_order(names[row])),
-        "alphabetical": sorted(range(count), key=names.__getitem__),
-    }
-    if file.order is None and things.is_folder and orders["alphabetical"] != orders[None]:
+    rows = np.arange(count)
+    if file.order:
+        sort_key: Callable[[str], Any] = natural_order if file.order == "natural" else str
+        rows = np.array(sorted(range(count), key=lambda row: sort_key(names[row])))
+    elif things.is_folder and names != sorted(names):
         account.note(
             f"the rows of {file.path.name} are taken to follow the images' numbers (2 before 10). If they follow "
             "Python's sorted() or MATLAB's dir (10 before 2), say {path: ..., order: alphabetical}."
         )
-    rows = np.array(orders[file.order])
     return Join(rows, f"by position, with the {things.kind}s in the order {listing(things.names[rows], 3)}")
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from striate import account
 from striate.errors import StriateError
 from striate.recordings.arrays import Array, read_array
 from striate.recordings.columns import refuse_conditions
@@ -68,9 +67,7 @@ def from_array(file: DataFile, images: Names) -> Responses:
         by_image = labels_in(sheet, "image", rows) if sheet else {}
 
     neurons, by_neuron = neurons_of(array, file, shape[2])
-    account.fact(
-        f"The axes of {file.path.name}, {stored.shape}, are read as ({', '.join(stored.axes or array.axes or ())})"
-    )
+    array.account_for_axes(stored)
     found = settle_gaps(values, file, by_neuron["session"].to_numpy() if "session" in by_neuron else None)
     if stored.axes is None and shape[0] > 1:
         _check_repeat_axis(array, found)
