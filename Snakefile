@@ -1,44 +1,47 @@
 # One study, from a recording to a report. With no --configfile, the study is config.yaml.
-
-from snakemake.utils import min_version
-
-min_version("9.27")
+# docs/architecture.md draws the flow.
 
 from striate.pipeline.launch import Launch
 
 launch = Launch(workflow)
-plan = launch.plan
-RESULTS = plan.results
+plan, study = launch.plan, launch.plan.study
 
 
-wildcard_constraints:
-    job="[^/]+",
+include: "workflow/rules/common.smk"
+include: "workflow/rules/recording.smk"
 
 
-include: "workflow/rules/download.smk"
-include: "workflow/rules/recordings.smk"
-
-
-if plan.study.kind == "movie":
+if study.kind == "movie":
 
     include: "workflow/rules/movies.smk"
 
 else:
 
-    include: "workflow/rules/stimuli.smk"
-    include: "workflow/rules/training.smk"
     include: "workflow/rules/fits.smk"
-
-
-include: "workflow/rules/scoring.smk"
-include: "workflow/rules/report.smk"
+    include: "workflow/rules/tables.smk"
+    include: "workflow/rules/report.smk"
 
 
 rule all:
     default_target: True
     input:
         rules.write_report.output,
-    localrule: True
+
+
+rule fetch:
+    """Download all that the study needs, so that it can then run without a network."""
+    input:
+        [wanted.path for wanted in plan.downloads.values()],
+
+
+# Each model, figure and architecture table is a target: `snakemake vgg19 figure2`.
+for target, file in plan.named.items():
+
+    rule:
+        name:
+            target
+        input:
+            file,
 
 
 onstart:
@@ -46,8 +49,8 @@ onstart:
 
 
 onerror:
-    launch.on_error()
+    launch.on_error(log)
 
 
 onsuccess:
-    launch.on_success()
+    launch.on_success(log)

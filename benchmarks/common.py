@@ -1,19 +1,17 @@
 """What the benchmarks share."""
 
-import contextlib
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from striate.download import fetch
 from striate.features.architectures import PUBLISHED_WEIGHTS, network_layers
-from striate.features.extract import build_extractor, run_model
+from striate.features.extract import run_model
 from striate.features.gabor_grid import gabor_layers
 from striate.features.source import Source
 from striate.features.store import write_activations
-from striate.pipeline.jobs import Context
-from striate.pipeline.jobs.download import fetch
-from striate.pipeline.runs import DOWNLOADS
+from striate.models.extractors import build_extractor
 from striate.recordings.simulated import simulate
 from striate.stimuli.preprocess import preprocess
 from striate.study.dataset import Framing
@@ -27,10 +25,9 @@ _WORKING_DIRECTORY = Path.cwd()
 
 def trained_vgg16():
     wanted = PUBLISHED_WEIGHTS["vgg16"]
-    weights = _WORKING_DIRECTORY / DOWNLOADS / wanted.file
+    weights = _WORKING_DIRECTORY / wanted.path
     if not weights.exists():
-        with contextlib.chdir(_WORKING_DIRECTORY):
-            fetch(Context({"download": wanted.model_dump()}))
+        fetch(wanted, weights)
     return Source(name="vgg16", variant="pretrained", size=40, weights=weights)
 
 

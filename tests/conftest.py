@@ -1,9 +1,12 @@
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import FileServer
+
+from striate import fingerprints
 
 
 @pytest.fixture
@@ -39,3 +42,23 @@ def lab(workdir):
     np.save("images.npy", images)
     np.save("counts.npy", counts)
     return images, counts
+
+
+@pytest.fixture
+def edit(tmp_path, monkeypatch):
+    """Edits a copy of the package, from which planning then takes its digests of code."""
+    copy = shutil.copytree(fingerprints.PACKAGE, tmp_path / "edited", ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(fingerprints, "PACKAGE", copy)
+
+    def forget():
+        fingerprints.modules.cache_clear()
+        fingerprints.fingerprint.cache_clear()
+
+    def replace(file, old, new):
+        text = (copy / file).read_text()
+        assert old in text
+        (copy / file).write_text(text.replace(old, new, 1))
+        forget()
+
+    yield replace
+    forget()

@@ -1,20 +1,28 @@
 """Ways of running a study, and a loopback server for downloads."""
 
 import http.server
-import json
+import io
 import os
+import re
+import runpy
 import subprocess
 import sys
 import threading
+import warnings
+from collections import Counter
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
+import pytest
 import yaml
+from snakemake.cli import main
+from snakemake.exceptions import WorkflowError
+from snakemake.script import PythonScript
 
-from striate.pipeline.freshness import void_outdated
-from striate.pipeline.jobs import Context
-from striate.pipeline.plan import plan_study as make_plan
-from striate.pipeline.worker import perform
+from striate import StriateError
+from striate.pipeline import planning, worker
 from striate.recordings.own import load_own
 from striate.study.dataset import Dataset
 from striate.study.load import load_study
@@ -39,18 +47,55 @@ def write_study(**settings):
 
 
 def plan_study(**settings):
-    return make_plan(load_study([write_study(**settings)]))
+    return planning.plan_study(load_study([write_study(**settings)]))
+
+
+def workflow(*arguments, **environment):
+    """Snakemake's own command on study.yaml, but with it and each script in this process, which saves their imports.
+
+    Returns what it printed. A script's error is raised here.
+    """
+    printed, errors = io.StringIO(), []
+
+    def execute_script(self, path, edit=False):
+        if self.bench_record:
+            self.bench_record.running_time = 0
+        try:
+            with warnings.catch_warnings(action="error"), patch.object(sys, "path", [*sys.path]):
+                runpy.run_path(path, run_name="__main__")
+        except BaseException as error:
+            errors.append(error.__context__ if isinstance(error, SystemExit) else error)
+            raise WorkflowError(str(errors[-1])) from None
+
+    with (
+        patch.object(PythonScript, "execute_script", execute_script),
+        patch.object(worker, "prepare_process"),
+        patch.dict(os.environ, environment),
+        warnings.catch_warnings(action="ignore"),
+        redirect_stdout(printed),
+        redirect_stderr(printed),
+        pytest.raises(SystemExit) as ended,
+    ):
+        main(["-s", str(ROOT / "Snakefile"), "-c1", *map(str, arguments), "--configfile", "study.yaml"])
+    if errors:
+        raise errors[0]
+    if isinstance(ended.value.code, str):
+        raise StriateError(ended.value.code)
+    assert ended.value.code == 0, printed.getvalue()[-6000:]
+    return printed.getvalue()
 
 
 def run_study(report=False, **settings):
-    """Run a study's pending jobs in this process, which is much quicker than Snakemake for tiny ones."""
-    plan = plan_study(**settings)
-    void_outdated(plan.jobs)
-    for job in plan.pending():
-        if report or job.rule not in ("plot", "tabulate", "write_report"):
-            context = Context(json.loads(job.settings), activations=plan.results / "activations" / job.name)
-            perform(plan.steps[job.rule].work, context, job.receipt, job.files, job.after)
-    return table("scores", plan.study.study)
+    write_study(**settings)
+    workflow(*([] if report else ["statistics"]))
+    return table("scores", settings.get("study", "s"))
+
+
+def due(*arguments):
+    """How many jobs of each rule a dry run lists."""
+    return Counter(
+        re.findall(r"^(?:local)?rule (\w+):\n(?:    input.*\n)?    output", workflow("-n", *arguments), re.M)
+    )
 
 
 def table(name, study="s"):
@@ -61,6 +106,10 @@ def fit_times(study="s"):
     """When each stored fit was written."""
     fits = Path(f"results/{study}/fits")
     return {str(p.parent.relative_to(fits)): p.stat().st_mtime_ns for p in fits.glob("**/[!.]*.zarr/.zattrs")}
+
+
+def snapshot(folder):
+    return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in Path(folder).rglob("*")}
 
 
 def refitted(before, study="s"):
@@ -91,7 +140,7 @@ class FileServer(http.server.ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.body, self.faults, self.requests = b"", [], []
+        self.body, self.faults, self.requests, self.headers = b"", [], [], []
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def __exit__(self, *_):
@@ -103,14 +152,18 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
         server.requests.append(self.path)
+        server.headers.append(self.headers)
         fault = server.faults.pop(0) if server.faults else None
         if isinstance(fault, int):
             return self.send_error(fault)
-        self.send_response(200)
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1])
+        self.send_response(206 if start else 200)
+        if start:
+            self.send_header("Content-Range", f"bytes {start}-{len(server.body) - 1}/{len(server.body)}")
         if fault != "cut, no length":
-            self.send_header("Content-Length", len(server.body))
+            self.send_header("Content-Length", len(server.body) - start)
         self.end_headers()
-        self.wfile.write(server.body[: len(server.body) // 2] if fault else server.body)
+        self.wfile.write(server.body[start : len(server.body) // 2 if fault else None])
 
     def log_message(self, *_):
         pass

@@ -9,10 +9,11 @@ from timing import row, timed, warm
 
 from striate.compute import worker_pool
 from striate.features.architectures import ARCHITECTURES, network_layers
-from striate.features.extract import build_extractor, run_model
+from striate.features.extract import run_model
 from striate.features.gabor_grid import gabor_layers
 from striate.features.networks import convolutional_part
 from striate.features.store import Activations
+from striate.models.extractors import build_extractor
 from striate.readouts.fit import SplitRecording, StoredLayer
 from striate.recordings.store import describe
 from striate.stimuli.preprocess import preprocess

@@ -1,8 +1,10 @@
 """Where and on how many threads the numerical work runs."""
 
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -10,12 +12,30 @@ from threadpoolctl import threadpool_limits
 from striate.errors import StriateError
 
 
+@cache
+def gpu_problem(number: int = 0) -> str:
+    """Why a GPU cannot be used, or nothing if it can. torch also counts those that it has no kernels for."""
+    with warnings.catch_warnings(action="ignore"):
+        if not torch.cuda.is_available():
+            return "PyTorch finds none"
+        try:
+            ones = torch.ones(1, 1, 2, 2, device=torch.device("cuda", number))
+            (torch.nn.functional.conv2d(ones, ones) @ ones[..., :1, :1]).item()
+        except RuntimeError as error:
+            return "PyTorch cannot run on this one: " + str(error).strip().partition("\n")[0]
+    return ""
+
+
+def working_gpus() -> list[int]:
+    return [number for number in range(torch.cuda.device_count()) if not gpu_problem(number)]
+
+
 def torch_device(name: str) -> torch.device:
-    """The device called `auto`, `cpu` or `cuda`. Asking for a missing GPU fails; it never falls back."""
+    """The device called `auto`, `cpu` or `cuda`. Asking for a GPU that does not work fails; it never falls back."""
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name == "cuda" and not torch.cuda.is_available():
-        raise StriateError("This job needs a GPU, but PyTorch finds none. Set `device: cpu` to run without.")
+        name = "cpu" if gpu_problem() else "cuda"
+    if name == "cuda" and gpu_problem():
+        raise StriateError(f"This job needs a GPU, but {gpu_problem()}. Set `device: cpu` to run without.")
     return torch.device(name)
 
 

@@ -1,6 +1,7 @@
 """A finished study, for notebooks."""
 
-import json
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,11 +12,13 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from striate.errors import StriateError, suggestion
+from striate.errors import StriateError, reading, suggestion
+from striate.features.source import Layer
+from striate.fitting.stored import identity
 from striate.inference.scores import LAYER, Scores
-from striate.pipeline.freshness import content_digest
-from striate.pipeline.runs import Run
-from striate.storage import open_store, store_attributes
+from striate.models.kind import TrainedKind, model_kind
+from striate.models.runs import Run, read_runs
+from striate.storage import content_digest, damaged, open_recording, open_store, store_attributes
 from striate.study.dataset import Framing
 from striate.study.schema import Selection
 from striate.tables import read_table
@@ -37,7 +40,7 @@ class Results:
     @cached_property
     def recording(self) -> xr.Dataset:
         """The images, the trials, the split and every label."""
-        return open_store(self.folder / "recording.zarr")
+        return open_recording(self.folder / "recording.zarr")
 
     @property
     def _is_movie(self) -> bool:
@@ -87,14 +90,28 @@ class Results:
         scores = Scores([self.table(f"models/{model}")], self.table("neurons"))
         selection = Selection(model=model, variant=variant, size=size, layer=layer)
         key = scores.best(selection)
-        for settings in json.loads((self.folder / "fits" / model / "runs.json").read_text(encoding="utf-8")):
-            run = Run(**settings)
+        for run in read_runs(self.folder, model):
             if key and run.holds(key) and (run.source.seed or 0) == seed:
-                fit = open_store(run.fit_path(self.folder, key.layer))
-                if fit.responses_sha256 != self.recording.responses_sha256:
+                fit = _read_fit(run.fit_path(self.folder, key.layer))
+                if not identity(fit.attrs).items() <= identity(self.recording.attrs).items():
                     raise StriateError(f"The recording has changed since {model} was fitted. Run the study again.")
                 return FittedModel(self, run, fit)
         raise StriateError(f'The study has no fit with {selection} and seed={seed}. See table("layers").')
+
+
+def _read_fit(path: Path) -> xr.Dataset:
+    """A fit of striate 0.1 has no checksums, but a lost chunk shows as NaN, or as features out of order."""
+    with reading(path, "a fit"):
+        fit = open_store(path).load()
+    usable = fit.status.values == "ok"
+    intact = all(fit.status.values) and not np.isnan(fit.prediction.values[:, usable]).any()
+    if "weight" in fit:
+        neurons = np.repeat(np.arange(len(usable)), fit.n_weights.values)
+        in_order = len(neurons) == len(fit.feature) and ((np.diff(neurons) > 0) | (np.diff(fit.feature) > 0)).all()
+        intact = intact and in_order and np.isfinite(np.r_[fit.weight, fit.intercept[usable]]).all()
+    if not intact:
+        raise damaged(path)
+    return fit
 
 
 @dataclass(frozen=True)
@@ -132,19 +149,17 @@ class FittedModel:
         `white` is the value of a white pixel in them, if they are on another scale than the study's.
         """
         from striate.compute import full_precision, torch_device
-        from striate.features.extract import build_extractor, run_model
-        from striate.features.source import Layer
+        from striate.features.extract import run_model
+        from striate.models.extractors import build_extractor
 
-        source = self.run.source
-        if source.features:
+        if self.run.source.features:
             raise StriateError(f"{self.run.model} was precomputed. Use predict_from_features.")
-        if source.weights:  # downloads are named from the folder in which the study ran
-            source = source.model_copy(update={"weights": self.study.folder.parents[1] / source.weights})
-        for path, expected in zip(source.files, self.fit.files_sha256, strict=True):
-            if not path.exists() or content_digest(path) != expected:
-                raise StriateError(
-                    f"{path} is missing, or has changed since the fit. Restore it, or run the study again."
-                )
+        source = self.run.source
+        if source.weights:
+            source = source.model_copy(update={"weights": self._find(source.weights)})
+        if source.factory:
+            file, _, function = source.factory.rpartition(":")
+            source = source.model_copy(update={"factory": f"{self._find(Path(file), source.code)}:{function}"})
         stimuli = store_attributes(self.study.folder / "stimuli" / f"{source.stimuli}.zarr")
         if stimuli.get("sha256") != self.fit.stimuli_sha256:
             raise StriateError("The stimuli have changed since the fit. Run the study again.")
@@ -153,16 +168,26 @@ class FittedModel:
         pixels = (pixels - stimuli["mean"]) / stimuli["sd"]
         labels = {"neuron": self.fit.neuron.values} | ({} if names is None else {"stimulus": names})
         where, layers = torch_device(device), [Layer(**self.fit.attrs["layer"])]
-        if source.name == "ladder":
-            from striate.cores.fit import predict
-
-            return xr.DataArray(
-                predict(self.fit, layers[0], pixels, where), labels, ("stimulus", "neuron"), "prediction"
-            )
+        if isinstance(kind := model_kind(source), TrainedKind):
+            rates = kind.predict(self.fit, layers[0], pixels, where)
+            return xr.DataArray(rates, labels, ("stimulus", "neuron"), "prediction")
         extractor = build_extractor(source, layers, pixels.shape[1:3], where, (stimuli["mean"], stimuli["sd"]))
         with full_precision():
             parts = [self.predict_from_features(values.cpu()) for _, _, values in run_model(extractor, pixels, where)]
         return xr.concat(parts, "stimulus").assign_coords(labels)
+
+    def _find(self, path: Path, companions: Sequence[Path] = ()) -> Path:
+        """Where a file of the model is now: as stored, or in or above the study's or the working folder."""
+        digests = dict(zip(self.run.source.files, self.fit.files_sha256, strict=True))
+        folders = (self.study.folder, *self.study.folder.parents, Path.cwd())
+        for place in dict.fromkeys(at.joinpath(*path.parts[n:]) for n in range(len(path.parts)) for at in folders):
+            moved = {each: place.parent / os.path.relpath(each, path.parent) for each in (path, *companions)}
+            if all(now.is_file() and content_digest(now) == digests[each] for each, now in moved.items()):
+                return place
+        raise StriateError(
+            f"{' or '.join(map(str, companions or [path]))} is missing, or has changed since the fit. Restore it, put "
+            f"a copy in {self.study.folder}, or run the study again."
+        )
 
     def _resized(
         self, given: ArrayLike | str | Path, framing: Framing, white: float | None

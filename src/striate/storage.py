@@ -1,12 +1,12 @@
-"""Writing results so that a half-written one is never mistaken for a finished one."""
+"""Writing results so that one that is half written, or damaged later, is never taken for a good one."""
 
 import hashlib
 import json
 import os
 import shutil
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,12 +17,35 @@ if TYPE_CHECKING:
     import zarr
 
 FORMAT_VERSION = 1
+CONTENTS = ".contents"  # in each store: its files, with their sizes and checksums
 
 
 def remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path)
     path.unlink(missing_ok=True)
+
+
+def files_in(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    return sorted(file for file in path.rglob("*") if file.is_file() and file.name != ".DS_Store")
+
+
+def duplicate(source: Path, target: Path) -> None:
+    """Copy a file or folder by hard links, where the disk has them. Results are replaced, never changed in place."""
+
+    def link(file: Path | str, copy: Path | str) -> None:
+        try:
+            os.link(file, copy)
+        except OSError:
+            shutil.copy2(file, copy)
+
+    with replacing(target) as partial:
+        if source.is_dir():
+            shutil.copytree(source, partial, copy_function=link)
+        else:
+            link(source, partial)
 
 
 @contextmanager
@@ -57,9 +80,14 @@ def write_text(path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8")
 
 
-def to_zarr(dataset: "xr.Dataset", path: Path) -> None:
+def to_zarr(dataset: "xr.Dataset", path: Path, checksums: bool = True) -> None:
     # Zarr format 2 is the one whose strings and consolidated metadata every reader understands.
     dataset.assign_attrs(format_version=FORMAT_VERSION).to_zarr(path, mode="a", zarr_format=2)
+    contents = {
+        file.relative_to(path).as_posix(): (file.stat().st_size, zlib.crc32(file.read_bytes()) if checksums else None)
+        for file in files_in(path)
+    }
+    (path / CONTENTS).write_text(canonical_json(contents), encoding="utf-8")
 
 
 def streamed_array(
@@ -86,10 +114,11 @@ def write_store(dataset: "xr.Dataset", path: Path) -> None:
 
 
 def store_attributes(path: Path) -> dict[str, Any]:
-    """A store's attributes, read without importing zarr; empty if there is no such store."""
-    if not (path / ".zattrs").exists():
+    """A store's attributes, read without importing zarr; empty if they are missing or damaged."""
+    try:
+        attributes = json.loads((path / ".zattrs").read_text(encoding="utf-8"))
+    except (FileNotFoundError, NotADirectoryError, ValueError):
         return {}
-    attributes = json.loads((path / ".zattrs").read_text(encoding="utf-8"))
     if attributes.get("format_version") != FORMAT_VERSION:
         raise StriateError(
             f"{path} has format version {attributes.get('format_version')}, but this striate reads version "
@@ -98,23 +127,41 @@ def store_attributes(path: Path) -> dict[str, Any]:
     return attributes
 
 
-def is_whole(store: Path) -> bool:
-    """Whether a store of activations has all its chunks. zarr reads a missing one as zeros."""
-    layout = (
-        json.loads((store / "deviation" / ".zarray").read_text(encoding="utf-8"))
-        if (store / "deviation" / ".zarray").exists()
-        else None
-    )
-    chunks = layout and prod(-(-side // chunk) for side, chunk in zip(layout["shape"], layout["chunks"], strict=True))
-    return chunks == len(list((store / "deviation").glob("[0-9]*"))) and (store / "unit" / ".zarray").exists()
+def is_whole(store: Path, thorough: bool = False) -> bool:
+    """Whether a store is as it was written. zarr itself would read a lost chunk as zeros or NaN.
+
+    Unless `thorough`, a file that is no newer than the store is judged by its size alone.
+    """
+    try:
+        written = (store / CONTENTS).stat().st_mtime_ns
+        for name, (size, checksum) in json.loads((store / CONTENTS).read_text(encoding="utf-8")).items():
+            now = (store / name).stat()
+            must_read = checksum is not None and (thorough or now.st_mtime_ns > written)
+            if now.st_size != size or (must_read and zlib.crc32((store / name).read_bytes()) != checksum):
+                return False
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return False
+    return True
 
 
-def open_store(path: Path) -> "xr.Dataset":
+def open_store(path: Path, thorough: bool = True) -> "xr.Dataset":
     import xarray as xr
 
-    if not store_attributes(path):
+    if not path.exists():
         raise StriateError(f"There is no result at {path}. Run the study first.")
+    # Stores of striate 0.1 do not list their contents.
+    if not store_attributes(path) or ((path / CONTENTS).exists() and not is_whole(path, thorough)):
+        raise damaged(path)
     return xr.open_zarr(path, chunks=None)
+
+
+def open_recording(path: Path) -> "xr.Dataset":
+    """Its images may be gigabytes that the caller never reads."""
+    return open_store(path, thorough=False)
+
+
+def damaged(path: Path) -> StriateError:
+    return StriateError(f"{path} is damaged. Delete it and run the study again, which will remake it.")
 
 
 def canonical_json(value: Any) -> str:
@@ -129,3 +176,7 @@ def digest(*values: Any) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def content_digest(path: Path) -> str:
+    return digest([file_digest(file) for file in files_in(path)]) if path.is_dir() else file_digest(path)

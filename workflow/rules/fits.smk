@@ -1,93 +1,121 @@
-block = launch.each("fit")
-cores = launch.each("train_core")
-families = launch.each("compare_families")
-activations = directory(f"{RESULTS}/activations/{{job}}")
+# From the recording to each layer's fit.
+
+from striate.pipeline.image_plan import SEEN_BY_TWINS
+
+recipes = {path.parent.name: recipe for path, recipe in plan.chosen.training.items() if not path.exists()}
+processes = study.imagenet.processes if study.imagenet else 1
+
+
+rule preprocess:
+    """Crop, resize and z-score the images, for one input size."""
+    input:
+        recording=RECORDING,
+    output:
+        stimuli=directory(STIMULI),
+    log:
+        f"{RESULTS}/logs/preprocess/{{stimuli}}.log",
+    wildcard_constraints:
+        stimuli=one_of(plan.stimuli),
+    conda:
+        ENVIRONMENT
+    resources:
+        **launch.resources("preprocess"),
+    params:
+        framing=plain(study.dataset.framing),
+        size=lambda wildcards: plan.stimuli[wildcards.stimuli].size,
+        colour=lambda wildcards: plan.stimuli[wildcards.stimuli].colour,
+        code=code_of("images/preprocess"),
+    script:
+        "../scripts/images/preprocess.py"
+
+
+rule simulate_known_depth:
+    """Simulate the audit's neurons of known depth on the study's own images."""
+    input:
+        recording=RECORDING,
+        stimuli=STIMULI.format(stimuli=SEEN_BY_TWINS.stimuli),
+    output:
+        known_depth=directory(KNOWN_DEPTH),
+    log:
+        f"{RESULTS}/logs/simulate_known_depth.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        **launch.resources("simulate_known_depth"),
+    params:
+        each=study.audit.known_depth,
+        code=code_of("images/simulate_known_depth"),
+    script:
+        "../scripts/images/simulate_known_depth.py"
+
+
+rule train_network:
+    """Train a network on ImageNet. Finished weights match no rule, so nothing can throw them away."""
+    output:
+        weights=f"{RESULTS}/networks/{{network}}/weights.pt",
+    log:
+        f"{RESULTS}/logs/train_network/{{network}}.log",
+    wildcard_constraints:
+        network=one_of(recipes),
+    conda:
+        ENVIRONMENT
+    threads: 8 * processes
+    resources:
+        **launch.gpu(processes),
+        nodes=1,  # its processes meet on the loopback address
+        mem_mb=16_000 * processes,
+        disk_mb=5_000,
+        runtime="2d",
+    params:
+        recipe=lambda wildcards: plain(recipes[wildcards.network]),
+        processes=processes,
+    script:
+        "../scripts/images/train_network.py"
 
 
 rule extract:
     """Run a model over the images, and store a block of its layers."""
     input:
-        unpack(block.inputs),
+        unpack(lambda wildcards: sources_of([part_of(wildcards)])),
     output:
-        activations=activations if plan.study.keep_activations else temp(activations),
+        activations=directory(ACTIVATIONS) if study.keep_activations else temp(directory(ACTIVATIONS)),
     log:
-        f"{RESULTS}/logs/extract/{{job}}.log",
+        f"{RESULTS}/logs/extract/{{model}}-{{run}}-part{{part}}.log",
     benchmark:
-        f"{RESULTS}/benchmarks/extract/{{job}}.tsv"
-    priority: block.priority
-    threads: block.threads
+        f"{RESULTS}/benchmarks/extract/{{model}}-{{run}}-part{{part}}.tsv"
+    priority: launch.longest_first
+    conda:
+        ENVIRONMENT
+    threads: launch.threads("extract")
     resources:
-        **block.resources,
+        **launch.resources("extract"),
         **launch.gpu(),
     params:
-        work="fits.extract_block",
-        settings=block.settings,
+        **block_params("images/extract"),
     script:
-        "../scripts/job.py"
+        "../scripts/images/extract.py"
 
 
 # Fits go first and need no more than an extraction, so activations never pile up on the disk.
 rule fit:
-    """Fit every neuron to each layer of a block, skipping layers that are already fitted."""
+    """Fit every neuron to each layer of a block, into fits/MODEL/RUN/LAYER.zarr. Good fits are skipped."""
     input:
-        unpack(block.inputs),
-        activations=rules.extract.output.activations,
+        unpack(lambda wildcards: sources_of([part_of(wildcards)])),
+        activations=activations_if_any,
     output:
-        receipt=block.receipt,
+        flag=f"{RESULTS}/flags/{{model}}/{{run}}/part{{part}}.done",
     log:
-        block.log,
+        f"{RESULTS}/logs/fit/{{model}}-{{run}}-part{{part}}.log",
     benchmark:
-        f"{RESULTS}/benchmarks/fit/{{job}}.tsv"
-    priority: 10
-    threads: block.threads
+        f"{RESULTS}/benchmarks/fit/{{model}}-{{run}}-part{{part}}.tsv"
+    priority: lambda wildcards: 10 + launch.longest_first(wildcards)
+    conda:
+        ENVIRONMENT
+    threads: launch.threads("fit")
     resources:
-        **block.resources,
+        **launch.resources("fit"),
         **launch.gpu(),
     params:
-        work=block.work,
-        settings=block.settings,
+        **block_params("images/fit"),
     script:
-        "../scripts/job.py"
-
-
-rule train_core:
-    """Train one rung of the depth ladder on the recording."""
-    input:
-        unpack(cores.inputs),
-    output:
-        receipt=cores.receipt,
-    log:
-        cores.log,
-    benchmark:
-        f"{RESULTS}/benchmarks/train_core/{{job}}.tsv"
-    priority: cores.priority
-    threads: cores.threads
-    resources:
-        **cores.resources,
-        **launch.gpu(),
-    params:
-        work=cores.work,
-        settings=cores.settings,
-    script:
-        "../scripts/job.py"
-
-
-rule compare_families:
-    """Refit a model's best layer with the Gaussian loss."""
-    input:
-        unpack(families.inputs),
-    output:
-        receipt=families.receipt,
-    log:
-        families.log,
-    benchmark:
-        f"{RESULTS}/benchmarks/compare_families/{{job}}.tsv"
-    threads: families.threads
-    resources:
-        **families.resources,
-        **launch.gpu(),
-    params:
-        work=families.work,
-        settings=families.settings,
-    script:
-        "../scripts/job.py"
+        "../scripts/images/fit.py"

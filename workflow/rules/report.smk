@@ -1,65 +1,73 @@
-# Each figure and architecture table is a target: `snakemake figure2`.
-for figure, job in plan.figures.items():
-    plotting = launch.one(job)
-
-    rule:
-        name:
-            figure
-        input:
-            unpack(plotting.inputs),
-        output:
-            report(f"{RESULTS}/figures/{figure}.png", category="Figures", labels={"figure": figure}),
-            multiext(f"{RESULTS}/figures/{figure}", ".pdf", ".csv"),
-            receipt=plotting.receipt,
-        log:
-            plotting.log,
-        resources:
-            **plotting.resources,
-        params:
-            work=plotting.work,
-            settings=plotting.settings,
-        script:
-            "../scripts/job.py"
+# From the tables to the figures and the report.
 
 
-for table, job in plan.architectures.items():
-    tabulating = launch.one(job)
+rule plot:
+    """Draw a figure, and write its numbers and caption beside it."""
+    input:
+        unpack(lambda wildcards: scores_of(models_in(wildcards))),
+        recording=RECORDING,
+    output:
+        multiext(FIGURE, ".pdf", ".csv", ".txt"),
+        png=report(f"{FIGURE}.png", category="Figures", labels={"figure": "{figure}"}),
+    log:
+        f"{RESULTS}/logs/plot/{{figure}}.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        **launch.resources("plot"),
+    params:
+        figure=lambda wildcards: plain(plan.figures[wildcards.figure]),
+        omitted=lambda wildcards: [o for o in plan.chosen.omitted if o["model"] in plan.figures[wildcards.figure].shown],
+        margin=study.statistics.margin,
+        framing=plain(study.dataset.framing),
+        code=lambda wildcards: code_of("images/plot", FIGURES[plan.figures[wildcards.figure].plot].module),
+    script:
+        "../scripts/images/plot.py"
 
-    rule:
-        name:
-            table
-        input:
-            unpack(tabulating.inputs),
-        output:
-            f"{RESULTS}/tables/{table}.csv",
-            receipt=tabulating.receipt,
-        log:
-            tabulating.log,
-        resources:
-            **tabulating.resources,
-        params:
-            work=tabulating.work,
-            settings=tabulating.settings,
-        script:
-            "../scripts/job.py"
 
-
-page = launch.one(plan.report)
+rule tabulate:
+    """Tabulate the layers of the paper's networks."""
+    input:
+        recording=RECORDING,  # whose change moves all tables aside
+    output:
+        table=table("{table}"),
+    log:
+        f"{RESULTS}/logs/tabulate/{{table}}.log",
+    wildcard_constraints:
+        table=one_of(plan.architectures),
+    conda:
+        ENVIRONMENT
+    resources:
+        **launch.resources("tabulate"),
+    params:
+        networks=lambda wildcards: plan.architectures[wildcards.table],
+        code=code_of("images/tabulate"),
+    script:
+        "../scripts/images/tabulate.py"
 
 
 rule write_report:
     """Gather everything into one HTML file."""
     input:
-        unpack(page.inputs),
+        **scores_of(plan.models),
+        tables=[table(name) for name in ("split", *plan.tables, *plan.architectures)],
+        figures=PICTURES,
     output:
-        report(f"{RESULTS}/report.html", category="Report", labels={"page": "report"}),
-        receipt=page.receipt,
+        page=report(f"{RESULTS}/report.html", category="Report", labels={"page": "report"}),
     log:
-        page.log,
+        f"{RESULTS}/logs/write_report.log",
+    conda:
+        ENVIRONMENT
     resources:
-        **page.resources,
+        **launch.resources("write_report"),
     params:
-        work=page.work,
-        settings=page.settings,
+        study=plain(study),
+        figures={name: plain(figure) for name, figure in plan.figures.items()},
+        architectures=list(plan.architectures),
+        omitted=plan.chosen.omitted,
+        model_account=tuple(plan.chosen.account),
+        inputs=plan.inputs,
+        trained={recipe.network: str(path) for path, recipe in plan.chosen.training.items()},
+        code=code_of("images/write_report") + TEMPLATES,
     script:
-        "../scripts/job.py"
+        "../scripts/images/write_report.py"

@@ -43,6 +43,8 @@ def check(study: StudyFile) -> None:
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def run(study: StudyFile, context: typer.Context) -> None:
     """Run a study. Targets and other options go to Snakemake: --cores 4, --dry-run, --profile slurm."""
+    from striate.pipeline.internals import run_snakemake
+    from striate.pipeline.worker import BRIEF
     from striate.storage import refuse_read_only
     from striate.study.load import WORKFLOW_ROOT, read_yaml
 
@@ -57,8 +59,8 @@ def run(study: StudyFile, context: typer.Context) -> None:
         bundled = WORKFLOW_ROOT / "workflow" / "profiles" / options[place]
         if bundled.is_dir() and not Path(options[place]).exists():
             options[place] = str(bundled)
-    snakemake = [sys.executable, "-m", "snakemake", "--snakefile", str(WORKFLOW_ROOT / "Snakefile")]
-    os.execv(sys.executable, [*snakemake, *options, "--configfile", str(path)])
+    os.environ[BRIEF] = "1"
+    run_snakemake(["--snakefile", str(WORKFLOW_ROOT / "Snakefile"), *options, "--configfile", str(path)])
 
 
 @app.command()

@@ -10,10 +10,12 @@ import xarray as xr
 
 from striate.cli.check_movie import check_movie
 from striate.errors import listing
+from striate.models.runs import Run
 from striate.pipeline.image_plan import ImagePlan
 from striate.pipeline.movie_plan import MoviePlan
-from striate.pipeline.plan import plan_study
-from striate.pipeline.runs import Run
+from striate.pipeline.planning import plan_study
+from striate.pipeline.resources import refuse_beyond_limits
+from striate.readouts.kind import readout_kind
 from striate.recordings.split import SPLITS
 from striate.recordings.store import describe, load_recording
 from striate.recordings.trials import choose_family
@@ -24,10 +26,12 @@ from striate.study.load import load_study
 
 def check_study(path: Path) -> Iterator[str]:
     plan = plan_study(load_study([path]))
-    plan.refuse_if_too_large()
+    jobs = [plan.usual_resources, *plan.special_resources.values()]
+    refuse_beyond_limits(plan.study, jobs, local=True)
+    plan.refuse_too_much_to_keep()
     yield f"Study: {plan.study.study}"
     yield from _check_images(plan) if isinstance(plan, ImagePlan) else check_movie(cast(MoviePlan, plan))
-    memory = max(job.needs.mem_mb for job in plan.jobs.values())
+    memory = max(job.mem_mb for job in jobs)
     yield f"Memory: about {memory / 1000:.1f} GB for the largest job"
     yield "No errors."
 
@@ -36,18 +40,18 @@ def _check_images(plan: ImagePlan) -> Iterator[str]:
     dataset, crop = plan.dataset, crop_shape(plan.data.image_shape, plan.study.dataset.framing)
     if all(file.exists() for file in dataset.files):
         yield from _recording(describe(load_recording(dataset), dataset), plan, crop)
-    for model, runs in ((model, plan.runs_of(model)) for model in plan.scores):
+    for model, runs in ((model, plan.runs_of(model)) for model in plan.models):
         variants = ", ".join(dict.fromkeys(run.source.variant for run in runs))
         yield f"Model {model} ({variants}): {sum(len(run.layers) for run in runs):,} fits; input {plan.inputs[model]}"
         for run in runs:
             _try_weights(run, crop)
-    yield from plan.roster.account
-    for omission in plan.roster.omitted:
+    yield from plan.chosen.account
+    for omission in plan.chosen.omitted:
         yield "Note: left out of {model}, {what}: {why}".format(**omission)
-    if missing := [file.name for file in plan.downloads if not file.exists()]:
+    if missing := [name for name, wanted in plan.downloads.items() if not wanted.path.exists()]:
         yield f"To download: {listing(missing)}"
 
-    blocks = sorted((job.needs.disk_mb for job in plan.jobs.values() if job.rule == "fit"), reverse=True)
+    blocks = sorted((plan.special_resources["fit", name].disk_mb for name in plan.blocks), reverse=True)
     cores = os.cpu_count() or 1
     yield f"Fits: {plan.n_fits:,}, each of {plan.data.n_neurons:,} neurons"
     kept, running = plan.kept_mb() / 1000, sum(blocks[:cores]) / 1000
@@ -60,7 +64,7 @@ def _recording(recording: xr.Dataset, plan: ImagePlan, crop: tuple[int, int]) ->
     yield f"Recording: {recording.title}"
     yield f"Images: {trials.shape[1]:,} {kind}, {shape[0]} x {shape[1]} px, cropped to {crop[0]} x {crop[1]}"
     yield f"Neurons: {recording.sizes['neuron']:,} ({listing(recording.neuron.values)})"
-    family = choose_family(plan.study.readout.wanted_family, trials)
+    family = choose_family(readout_kind(plan.study.readout).family, trials)
     shown = np.isfinite(trials).sum(0).max(1)
     yield (
         f"Responses: {np.nanmin(trials):.4g} to {np.nanmax(trials):.4g}, {shown.min()} to {shown.max()} trials an "
@@ -87,6 +91,6 @@ def _recording(recording: xr.Dataset, plan: ImagePlan, crop: tuple[int, int]) ->
 def _try_weights(run: Run, crop: tuple[int, int]) -> None:
     if run.source.weights and run.source.weights.exists():
         from striate.compute import torch_device
-        from striate.features.extract import build_extractor
+        from striate.models.extractors import build_extractor
 
         build_extractor(run.source, run.layers, resized_shape(crop, run.source.size), torch_device("cpu"))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from striate.errors import listing
 from striate.movies.folds import draw_fold
-from striate.movies.recording import load_movie_recording
+from striate.movies.loading import load_movie_recording
 from striate.movies.window import resized_centre
 from striate.pipeline.movie_plan import MoviePlan
 
@@ -29,5 +29,5 @@ def check_movie(plan: MoviePlan) -> Iterator[str]:
     resized_centre(study.window.centre or (0, 0), notes["movie_shape"], recording.shape)
     fold = draw_fold(len(counts), rate, study.window.history, study.folds, 0)
     yield f"Folds: {study.folds.count}, each of {len(fold.train):,} training and {len(fold.test):,} test bins"
-    yield f"Fits: {len(plan.scores) * study.folds.count:,}, each of {len(rates):,} neurons"
-    yield f"Disk: about {plan.recording.needs.disk_mb / 1000:.1f} GB"
+    yield f"Fits: {len(plan.blocks):,}, each of {len(rates):,} neurons"
+    yield f"Disk: about {plan.usual_resources.disk_mb / 1000:.1f} GB"

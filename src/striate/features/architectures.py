@@ -63,7 +63,7 @@ PUBLISHED_WEIGHTS = {
     "vgg19": Download(file="vgg19.tv_in1k.safetensors", repository="timm/vgg19.tv_in1k"),
     "alexnet": Download(
         file="alexnet-owt-7be5be79.pth",
-        url="https://download.pytorch.org/models/alexnet-owt-7be5be79.pth",
+        urls=("https://download.pytorch.org/models/alexnet-owt-7be5be79.pth",),
         sha256="7be5be79",
     ),
 }

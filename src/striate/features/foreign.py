@@ -18,7 +18,7 @@ from striate.errors import StriateError, suggestion
 from striate.features import libraries, taps
 from striate.features.blocks import default_taps
 from striate.features.checkpoints import load_weights
-from striate.features.layouts import probes, trace_layouts
+from striate.features.layouts import probes, receptive_fields, trace_layouts
 from striate.features.source import Extractor, Layer, Source
 
 _ROOMY = (224, 224)
@@ -133,7 +133,7 @@ def describe(source: Source, shape: tuple[int, int]) -> dict[str, Any]:
     weights, twin = network.state_dict(), None
     if source.factory and weights and source.variant == "random":
         twin = construct(source.model_copy(update={"seed": 1 + (source.seed or 0)})).state_dict()
-    fields = taps.receptive_fields(network, channels, every)
+    fields = receptive_fields(network, channels, every)
     uses = Counter(call.module for call in every)
     layers = {
         call: Layer(

@@ -1,6 +1,6 @@
 """Which axis of a module's output is which. Networks do not say, so it is worked out from a few forward passes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from math import log
 from typing import NamedTuple
@@ -115,3 +115,26 @@ def _grid_of_tokens(count: int, grid: tuple[int, ...]) -> tuple[int, ...] | None
         if count == grid[0] * grid[1]:
             return grid
     return None
+
+
+def receptive_fields(network: nn.Module, channels: int, layouts: Mapping[Call, Layout]) -> dict[Call, int]:
+    """The width, in pixels, that each unit of a map sees; left out where it is global or over about 700.
+
+    A column of NaN spoils exactly the units that see it. Over every offset within one stride, the number
+    of spoilt columns of a map adds up to the width of a receptive field.
+    """
+    offsets, width = 32, 1536
+    images = torch.zeros(offsets, channels, 32, width)
+    images[range(offsets), :, :, range(width // 2, width // 2 + offsets)] = torch.nan
+    fields = {}
+
+    def see(call: Call, output: torch.Tensor) -> None:
+        if call in layouts and output.ndim == 4 and layouts[call].image_axis == 0:
+            spoilt = output.amax((1, 3) if layouts[call].channels_last else (1, 2)).isnan()
+            stride = round(width / spoilt.shape[1])
+            if spoilt.any() and not spoilt[:, [0, -1]].any() and stride and offsets % stride == 0:
+                fields[call] = int(spoilt.sum()) * stride // offsets
+
+    with torch.no_grad(), suppress(Exception):
+        watch(network, images, see)
+    return fields

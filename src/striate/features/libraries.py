@@ -8,9 +8,9 @@ from unittest.mock import patch
 from torch import nn
 
 from striate.errors import StriateError, reading, suggestion
-from striate.features.architectures import ARCHITECTURES
 from striate.features.checkpoints import read_state
 from striate.features.source import IMAGENET, Download, Source
+from striate.registry import MODELS
 
 
 def find_in_libraries(name: str) -> dict[str, Any]:
@@ -22,7 +22,8 @@ def find_in_libraries(name: str) -> dict[str, Any]:
     if library in ("", "torchvision") and model in names:
         weights = torchvision.models.get_model_weights(model).DEFAULT
         file = weights.url.rpartition("/")[2]
-        download = Download(file=file, url=weights.url, sha256=re.findall(r"-([0-9a-f]{8,})\.pth$|$", file)[0] or None)
+        checksum = re.findall(r"-([0-9a-f]{8,})\.pth$|$", file)[0] or None
+        download = Download(file=file, urls=(weights.url,), sha256=checksum)
         inputs = weights.transforms()
         fixed = inputs.crop_size[0] if model.startswith(("vit_", "maxvit")) else None
         return _found("torchvision", model, download, (inputs.mean, inputs.std), fixed)
@@ -37,7 +38,7 @@ def find_in_libraries(name: str) -> dict[str, Any]:
         published = Download(file=f"{hub.split('/')[1]}.safetensors", repository=hub) if hub else None
         fixed = config.input_size[-1] if config.fixed_input_size else None
         return _found("timm", model, published, (config.mean, config.std), fixed)
-    choices = ["pixels", "gabor", "ladder", *ARCHITECTURES, *names, *timm.list_models(), *timm.list_pretrained()]
+    choices = [*MODELS, *names, *timm.list_models(), *timm.list_pretrained()]
     advice = suggestion(model, choices)
     if not advice.startswith("Did you"):
         advice = 'Name a built-in model or a torchvision or timm network, or give a "factory" or "features".'

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from striate.registry import LIBRARY_NETWORK, MODELS, OWN_FEATURES, OWN_NETWORK, Registered
 from striate.study.dataset import DataFile
 
 if TYPE_CHECKING:
     import torch
 
+DOWNLOADS = Path("resources/downloads")
 MAP_DIMS = ("y", "x", "channel")
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # mean and SD, where white is 1
 
@@ -70,9 +72,10 @@ class Source(BaseModel):
         return [path for path in (self.weights, *(self.features.paths if self.features else ()), *self.code) if path]
 
     @property
-    def is_foreign(self) -> bool:
-        """Whether it is a torch module that striate did not build itself."""
-        return bool(self.library or self.factory)
+    def kind(self) -> Registered:
+        if self.features or self.factory:
+            return OWN_FEATURES if self.features else OWN_NETWORK
+        return LIBRARY_NETWORK if self.library else MODELS[self.name]
 
     @property
     def stimuli(self) -> str:
@@ -101,11 +104,15 @@ class ImageList(BaseModel):
 
 
 class Download(BaseModel):
-    """Published weights: a file in a Hugging Face repository, or a plain address."""
+    """A published file: the weights in a Hugging Face repository, or whatever is at any of some addresses."""
 
     model_config = ConfigDict(frozen=True)
 
-    file: str  # under resources/downloads
+    file: str
     repository: str | None = None
-    url: str | None = None
+    urls: tuple[str, ...] = ()
     sha256: str | None = None  # the whole digest, or as much of its start as the publisher gives
+
+    @property
+    def path(self) -> Path:
+        return DOWNLOADS / self.file

@@ -22,7 +22,7 @@ from striate.errors import StriateError
 from striate.features.extract import run_model
 from striate.features.source import Extractor, Layer
 from striate.progress import progress
-from striate.storage import open_store, replacing, streamed_array, to_zarr
+from striate.storage import damaged, open_store, replacing, streamed_array, to_zarr
 
 _ROWS = 256
 _CHUNK_FEATURES = 2**13
@@ -73,7 +73,7 @@ class _LayerWriter:
 
     def finish(self, attributes: Mapping[str, Any]) -> None:
         variables = {"offset": (self.layer.dims, self.offset.cpu().numpy()), "unit": self.unit}
-        to_zarr(xr.Dataset(variables, attrs=attributes), self.path)
+        to_zarr(xr.Dataset(variables, attrs=attributes), self.path, checksums=False)
 
 
 def write_activations(
@@ -127,6 +127,6 @@ class Activations:
             for row, chunk in enumerate(block):
                 with _chunk_file(self._path, row, column, array.ndim).open("rb") as file:
                     if file.readinto(chunk.data) != chunk.nbytes:
-                        raise StriateError(f"{self._path} is damaged. Delete it and run again.")
+                        raise damaged(self._path)
             width = min(piece, array.shape[1] - column * piece) * prod(rest)
             yield block.reshape(-1, block.shape[2])[: array.shape[0], :width]

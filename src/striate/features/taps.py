@@ -1,11 +1,11 @@
 """Reading layers out of any torch module, by hooks."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import nn
@@ -13,9 +13,6 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from striate.features.source import Layer
-
-if TYPE_CHECKING:
-    from striate.features.layouts import Layout
 
 
 class _Enough(Exception):
@@ -102,29 +99,6 @@ def as_layer(output: torch.Tensor, layer: Layer, count: int) -> torch.Tensor:
         patches = layer.shape[0] * layer.shape[1]
         output = output[:, :patches] if layer.patches_first else output[:, -patches:]
     return output.reshape(count, *layer.shape)
-
-
-def receptive_fields(network: nn.Module, channels: int, layouts: Mapping[Call, "Layout"]) -> dict[Call, int]:
-    """The width, in pixels, that each unit of a map sees; left out where it is global or over about 700.
-
-    A column of NaN spoils exactly the units that see it. Over every offset within one stride, the number
-    of spoilt columns of a map adds up to the width of a receptive field.
-    """
-    offsets, width = 32, 1536
-    images = torch.zeros(offsets, channels, 32, width)
-    images[range(offsets), :, :, range(width // 2, width // 2 + offsets)] = torch.nan
-    fields = {}
-
-    def see(call: Call, output: torch.Tensor) -> None:
-        if call in layouts and output.ndim == 4 and layouts[call].image_axis == 0:
-            spoilt = output.amax((1, 3) if layouts[call].channels_last else (1, 2)).isnan()
-            stride = round(width / spoilt.shape[1])
-            if spoilt.any() and not spoilt[:, [0, -1]].any() and stride and offsets % stride == 0:
-                fields[call] = int(spoilt.sum()) * stride // offsets
-
-    with torch.no_grad(), suppress(Exception):
-        watch(network, images, see)
-    return fields
 
 
 def weights_before(network: nn.Module, images: torch.Tensor, layers: Sequence[Layer]) -> set[str]:

@@ -1,4 +1,4 @@
-"""The paper's claims against this study's results."""
+"""A paper's claims against this study's results."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,24 +20,28 @@ Claim = Mapping[str, Any]
 Finding = tuple[str, bool]  # our result in words, and whether it agrees
 
 
-class _NotRun(Exception):
-    pass
+class NotRun(Exception):
+    """The study lacks what a claim is about."""
+
+
+@dataclass(kw_only=True)
+class Evidence:
+    """A subclass has one method for each kind of claim."""
+
+    used: list[Key] = field(default_factory=list)
+    bootstrap: str = ""  # what the bootstrap says of the claim last judged
 
 
 @dataclass
-class Evidence:
-    """One method for each kind of claim."""
-
+class LayerEvidence(Evidence):
     scores: Scores
     families: pd.DataFrame | None
     margin: float = 0.01
-    used: list[Key] = field(default_factory=list)
-    bootstrap: str = ""  # what the bootstrap says of the claim last judged
 
     def key(self, selection: Mapping[str, Any], **changes: str) -> Key:
         key = self.scores.best(Selection(**{**selection, **changes}))
         if key is None:
-            raise _NotRun
+            raise NotRun
         self.used.append(key)
         return key
 
@@ -63,7 +67,7 @@ class Evidence:
         ours, theirs = self.key(claim["of"]), self.key(claim["of"], layer=claim["layer"])
         run = self.scores.run_of(ours)
         if len(run) < 2:
-            raise _NotRun
+            raise NotRun
         text = f"{ours.layer}, of {len(run)} (test-set maximum: {run.layer[run.best_on_test].item()})"
         if ours == theirs:
             return text, True
@@ -75,7 +79,7 @@ class Evidence:
         layers = self.scores.run_of(peak).layer.tolist()
         later = [peak._replace(layer=layer) for layer in layers[layers.index(peak.layer) :]]
         if len(later) < 2:
-            raise _NotRun
+            raise NotRun
         steps = [(after.layer, self.paired(after, before)) for before, after in pairwise(later)]
         rises = [layer for layer, test in steps if test.significant and test.t > 0]
         falls = self.paired(later[-1], peak).difference < 0
@@ -101,13 +105,13 @@ class Evidence:
     def below_lower_bound(self, claim: Claim) -> Finding:
         r, test = single_trials_against_lower_bound(self.scores, self.key(claim["of"]))
         if r.empty:
-            raise _NotRun
+            raise NotRun
         return _agreement(test, claim)
 
     def gaussian(self, claim: Claim) -> Finding:
         key = self.key(claim["of"])
         if self.families is None or (rows := self.families.merge(pd.DataFrame([key]))).empty:
-            raise _NotRun
+            raise NotRun
         row = rows.iloc[0]
         self.bootstrap = f"{row.outcome}: {row.difference:.3f} [{row.difference_low:.3f}, {row.difference_high:.3f}]"
         return f"r {row.r_gaussian:.4f} against {row.r:.4f}", abs(row.difference) <= VALUE_TOLERANCE
@@ -124,7 +128,7 @@ def _agreement(test: Paired, claim: Claim) -> Finding:
 
 def _mean_near(values: pd.Series, claim: Claim) -> Finding:
     if values.empty:
-        raise _NotRun
+        raise NotRun
     return f"r {values.mean():.4f} ({len(values)} neurons)", abs(values.mean() - claim["r"]) <= VALUE_TOLERANCE
 
 
@@ -132,11 +136,11 @@ def _published(claim: Claim) -> str:
     if "direction" in claim:
         t = f", t {claim['t']}" if "t" in claim else ""
         return claim["direction"] + t + ("" if claim["significant"] else " (n.s.)")
-    return f"r {claim['r']:.4f}" if "r" in claim else claim.get("layer") or claim["published"]
+    return f"r {claim['r']:.4f}" if "r" in claim else claim.get("published") or claim["layer"]
 
 
 def judge_claims(
-    published: Mapping[str, Any], evidence: Evidence, is_cadena: bool, departures: Sequence[str]
+    published: Mapping[str, Any], evidence: Evidence, same_recording: bool, departures: Sequence[str] = ()
 ) -> pd.DataFrame:
     """`departures` are the study's settings that differ from the paper's."""
     rows = []
@@ -145,7 +149,7 @@ def judge_claims(
         try:
             ours, agrees = getattr(evidence, claim["kind"])(claim)
             verdict = "holds" if agrees else "differs"
-        except _NotRun:
+        except NotRun:
             ours, verdict = "", "not run"
         ran = verdict != "not run"
         weights = [published["departures"].get(f"{key.model} {key.variant}") for key in evidence.used]
@@ -156,7 +160,7 @@ def judge_claims(
                 "claim": claim["claim"],
                 "published": _published(claim),
                 "ours": ours,
-                "verdict": verdict if is_cadena or not ran else "not comparable",
+                "verdict": verdict if same_recording or not ran else "not comparable",
                 "bootstrap": evidence.bootstrap,
                 "departures": "; ".join(bearing),
             }

@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from striate.inference.resamples import Resamples
+from striate.registry import SCORES
 from striate.scoring.bootstrap import Estimate
+from striate.storage import open_store
 from striate.study.schema import Selection
+from striate.tables import read_table
 
 CONTROLS = ("random", "single_relu")
 RUN = ["model", "variant", "size"]
@@ -42,6 +46,11 @@ class Scores:
         self.scored = self.neurons.index[self.neurons.scored]
         self.table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=LAYER)
         self._by_neuron: dict[str, pd.DataFrame] = {}
+
+    @classmethod
+    def read(cls, tables: Sequence[Path], neurons: Path, resamples: Sequence[Path] = ()) -> Self:
+        joined = Resamples.join([open_store(path) for path in resamples])
+        return cls([read_table(path) for path in tables], read_table(neurons), joined)
 
     def by_neuron(self, score: str = "r") -> pd.DataFrame:
         """A row for each layer, in the study's order, and a column for each neuron; seeds are averaged."""
@@ -103,11 +112,7 @@ class Scores:
     def _with_intervals(self, layers: pd.DataFrame) -> pd.DataFrame:
         keys = [Key(*name) for name in layers[LAYER].itertuples(index=False)]
         intervals = pd.DataFrame(
-            {
-                name: value
-                for score in ("r", "feve", "ccnorm")
-                for name, value in self.estimate(key, score).columns(score).items()
-            }
+            {name: value for score in SCORES for name, value in self.estimate(key, score).columns(score).items()}
             for key in keys
         )
         draws = pd.DataFrame([self.estimate(key).values[1:] for key in keys])

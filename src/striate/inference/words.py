@@ -1,17 +1,9 @@
 """The words that stand for models and numbers in sentences and figures."""
 
+from striate.registry import MODELS
 from striate.scoring.bootstrap import Estimate
 
-_MODELS = {
-    "pixels": "Pixels",
-    "gabor": "Gabor",
-    "ladder": "Depth ladder",
-    "vgg16": "VGG-16",
-    "vgg19": "VGG-19",
-    "vgg19_stride3": "VGG-19, stride 3",
-    "vgg19_stride2x2": "VGG-19, two strides of 2",
-    "alexnet": "AlexNet",
-    "alexnet_modified": "Modified AlexNet",
+_MODELS = {name: registered.title or name for name, registered in MODELS.items()} | {
     "linear": "Linear",
     "fourier_power": "Fourier power",
     "fourier_phase": "Phase-separated Fourier",

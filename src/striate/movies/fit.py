@@ -1,9 +1,11 @@
 """One model of every cell, fitted on one fold. Everything that is learned sees training bins only."""
 
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 import xarray as xr
 
 from striate.movies.features import Whitening, frame_features, with_history
@@ -11,11 +13,15 @@ from striate.movies.folds import Fold
 from striate.movies.svm import fit_svms
 from striate.movies.window import Box, box_around, evidence, find_centre, resized_centre
 from striate.readouts.design import Design
-from striate.readouts.lasso import solve_lasso
-from striate.readouts.losses import POISSON_EXP, Targets
+from striate.readouts.kind import Problem, readout_kind
+from striate.readouts.losses import Targets, loss_code
+from striate.readouts.solution import Solution
+from striate.recordings.trials import choose_family
 from striate.scoring.roc import auc
+from striate.study.models import Readout
 from striate.study.movie import Window
 
+PAPERS_READOUT = Readout(family="poisson", link="exp")
 _BY_NEURON = (
     "auc_validation",
     "penalty",
@@ -29,7 +35,9 @@ _BY_NEURON = (
 )
 
 
-def fit_fold(recording: xr.Dataset, model: str, window: Window, fold: Fold) -> xr.Dataset:
+def fit_fold(
+    recording: xr.Dataset, model: str, window: Window, fold: Fold, readout: Readout = PAPERS_READOUT
+) -> xr.Dataset:
     """Predictions for the test bins and the repeated clip: rates from a GLM, probabilities from the SVM."""
     counts, history = recording.counts.values.astype(float), window.history
     clips = [recording[name].values for name in ("frames", "repeats_frames") if name in recording]
@@ -51,7 +59,7 @@ def fit_fold(recording: xr.Dataset, model: str, window: Window, fold: Fold) -> x
             status[cells] = "blank_window"
             continue
         new = [with_history(main, fold.test, history), *(with_history(each, clip_bins, history) for each in clip)]
-        solve = fit_svms if model == "rbf_svm" else fit_glms
+        solve = fit_svms if model == "rbf_svm" else partial(fit_glms, readout=readout)
         found = solve(whiten(stacked), counts[fold.train][:, cells], len(fold.fit), whiten(np.concatenate(new)))
 
         prediction[:, cells], status[cells] = found["prediction"], found.get("status", "ok")
@@ -94,15 +102,22 @@ def _windows(
     return [(boxes[name], group) for name, group in members.items()]
 
 
-def fit_glms(train: np.ndarray, counts: np.ndarray, n_fit: int, new: np.ndarray) -> dict[str, Any]:
-    """L1 Poisson GLMs: choose each penalty on the training bins past `n_fit`, then refit on all."""
-    features, rows, n_train = np.concatenate([train, new]), np.arange(len(train) + len(new)), len(train)
-    fit, validation, whole = (Targets.from_trials(part[None]) for part in (counts[:n_fit], counts[n_fit:], counts))
-    trial = solve_lasso(
-        Design.from_array(train, rows[:n_fit], rows[n_fit:n_train]), fit, POISSON_EXP, "auto", validation
-    )
-    design = Design.from_array(features, rows[:n_train], rows[n_train:])
-    final = solve_lasso(design, whole, POISSON_EXP, np.nan_to_num(trial.penalty, nan=np.inf))
+def fit_glms(
+    train: np.ndarray, counts: np.ndarray, n_fit: int, new: np.ndarray, readout: Readout = PAPERS_READOUT
+) -> dict[str, Any]:
+    """Choose each penalty on the training bins past `n_fit`, then refit on all."""
+    kind = readout_kind(readout)
+    loss = loss_code("poisson" if kind.family == "poisson" else choose_family(kind.family, counts[None]), readout.link)
+
+    def solve(features: np.ndarray, n_train: int, penalty: Any) -> Solution:
+        rows = np.arange(len(features))
+        design = Design.from_array(features, rows[:n_train], rows[n_train:])
+        learn, judge = (Targets.from_trials(part[None]) for part in (counts[:n_train], counts[n_train:]))
+        trials = counts[None, :n_train]
+        return kind.solve(Problem(design, features.shape[1:], learn, judge, trials, loss, penalty, torch.device("cpu")))
+
+    trial = solve(train, n_fit, readout.penalty)
+    final = solve(np.concatenate([train, new]), len(train), np.nan_to_num(trial.penalty, nan=np.inf))
     return {
         "prediction": final.prediction,
         "validation": trial.prediction,

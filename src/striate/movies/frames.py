@@ -14,7 +14,7 @@ from striate.progress import progress
 from striate.recordings.arrays import read_array
 from striate.recordings.containers import ARRAY_SUFFIXES
 from striate.recordings.image_files import refuse_too_large
-from striate.recordings.recording import batches
+from striate.stimuli.batches import batches
 from striate.stimuli.geometry import resized_shape
 from striate.stimuli.preprocess import LUMINANCE
 from striate.study.dataset import DataFile

@@ -6,8 +6,8 @@ import xarray as xr
 
 from striate.scoring.metrics import correlation
 from striate.scoring.roc import auc
+from striate.study.movie import STATE_REPEATS
 
-STATE_REPEATS = 10
 _HALVINGS = 20
 
 

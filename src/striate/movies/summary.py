@@ -1,13 +1,17 @@
 """A movie study's scores over folds, cells and cortical layers, and the paper's claims beside them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from striate.errors import plural
+from striate.inference.claims import Claim, Evidence, NotRun
+from striate.inference.findings import Finding
 from striate.inference.significance import judge
+from striate.inference.words import interval, model_name
 from striate.scoring.bootstrap import Estimate, NeuronResamples
 from striate.study.schema import Statistics
 
@@ -71,6 +75,27 @@ class Population:
         )
         return table.join(judge(gaps, self.settings.margin))
 
+    def findings(self) -> Iterator[Finding]:
+        if self.neurons.empty:
+            why = "No cell could be scored: none had both spikes and silence in its training and test blocks."
+            yield Finding("", "alignment", "warning", "", why)
+            return
+        if self._cells.auc.max(axis=None) < 0.53 and (not self.has_repeats or self.of("oracle").max() > RESPONSIVE_AUC):
+            why = "Every model predicts every cell at about chance, so check the alignment of spikes and frames"
+            yield Finding("", "alignment", "warning", "", f"{why}, and the window.")
+        best, cells = max(self.models, key=lambda model: self.of(model).mean()), plural(len(self.neurons), "cell")
+        sentence = f"has the highest mean AUC on single trials, {self.of(best).mean():.3f} over {cells}."
+        yield Finding(best, "best", "best", "", f"{model_name(best)} {sentence}")
+        for pair in self.pairs().itertuples():
+            gap = self.estimate(pair.model) - self.estimate(pair.second_model)
+            size = f"{interval(gap)}: {pair.outcome}" if len(self.neurons) > 1 else f"{gap.value:.3f}"
+            beats = f"{model_name(pair.model)} beats {model_name(pair.second_model)} in {pair.n_higher} of {cells}"
+            yield Finding(pair.model, "lead", pair.outcome, "", f"{beats}; the mean difference in AUC is {size}.")
+        if self.has_repeats:
+            own, oracle = (self.estimate(model, "auc_repeats").value for model in (best, "oracle"))
+            sentence = f"{model_name(best)} reaches an AUC of {own:.3f}, against the oracle's {oracle:.3f}."
+            yield Finding(best, "oracle", "", "", f"On the repeated clip, {sentence}")
+
     def laminar(self) -> pd.DataFrame | None:
         """The oracle's AUC is on the repeated clip, and the models' on the test blocks."""
         if "layer" not in self.neurons:
@@ -83,35 +108,31 @@ class Population:
         ).reset_index()
 
 
-def compare_claims(claims: Sequence[Mapping[str, Any]], population: Population) -> pd.DataFrame:
-    """The paper's recordings are not public, so no claim is ever comparable."""
-    rows = []
-    for claim in claims:
-        ours = _layer_share(claim["layer"], population) if "layer" in claim else _two_models(claim, population)
-        verdict = "not comparable" if ours else "not run"
-        rows.append(
-            {name: claim[name] for name in ("where", "claim", "published")} | {"ours": ours, "verdict": verdict}
-        )
-    return pd.DataFrame(rows)
+@dataclass
+class MovieEvidence(Evidence):
+    """The paper's recordings are not public, so no claim is ever said to agree."""
 
+    population: Population
 
-def _two_models(claim: Mapping[str, Any], population: Population) -> str:
-    if not set(claim["models"]) <= set(population.models) or population.neurons.empty:
-        return ""
-    first, second = map(population.of, claim["models"])
-    higher = (first > second).sum()
-    return f"higher in {higher} of {len(first)} cells; mean AUC {first.mean():.3f} against {second.mean():.3f}"
+    def two_models(self, claim: Claim) -> tuple[str, bool]:
+        if not set(claim["models"]) <= set(self.population.models) or self.population.neurons.empty:
+            raise NotRun
+        first, second = map(self.population.of, claim["models"])
+        means = f"mean AUC {first.mean():.3f} against {second.mean():.3f}"
+        return f"higher in {(first > second).sum()} of {len(first)} cells; {means}", False
 
-
-def _layer_share(layer: str, population: Population) -> str:
-    if "layer" not in population.neurons:
-        return ""
-    names = population.neurons.layer.astype("str").str.lower().str.replace(r"^(layer|l)\s*|\s", "", regex=True)
-    inside = names.str.replace("-", "/").isin(_LAYERS[layer])
-    judges = {"RBF": "rbf_svm" in population.models and "rbf_svm", "oracle": population.has_repeats and "oracle"}
-    shares = [
-        f"{name} {np.mean(population.of(model)[inside] > RESPONSIVE_AUC):.0%}"
-        for name, model in judges.items()
-        if model and inside.any()
-    ]
-    return f"{', '.join(shares)} of {inside.sum()} cells" if shares else ""
+    def layer_share(self, claim: Claim) -> tuple[str, bool]:
+        population = self.population
+        if "layer" not in population.neurons:
+            raise NotRun
+        names = population.neurons.layer.astype("str").str.lower().str.replace(r"^(layer|l)\s*|\s", "", regex=True)
+        inside = names.str.replace("-", "/").isin(_LAYERS[claim["layer"]])
+        judges = {"RBF": "rbf_svm" in population.models and "rbf_svm", "oracle": population.has_repeats and "oracle"}
+        if not (inside.any() and any(judges.values())):
+            raise NotRun
+        shares = [
+            f"{name} {np.mean(population.of(model)[inside] > RESPONSIVE_AUC):.0%}"
+            for name, model in judges.items()
+            if model
+        ]
+        return f"{', '.join(shares)} of {inside.sum()} cells", False

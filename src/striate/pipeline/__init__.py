@@ -1,4 +1,4 @@
-"""What joins the package to Snakemake: planning a study's jobs, and running each of them.
+"""What Snakemake lacks: a study's plan, the resources of its jobs, GPU claims and the study's lock.
 
 Planning happens whenever the Snakefile is read, so it imports nothing slow.
 """

@@ -1,58 +1,61 @@
 """Which figures and architecture tables a study gets."""
 
+from collections.abc import Sequence
+
 from striate.errors import StriateError, suggestion
 from striate.features.architectures import ARCHITECTURES
-from striate.pipeline.catalogue import BUILT_IN
-from striate.pipeline.runs import Roster
-from striate.pipeline.survey import Survey
+from striate.models.runs import Run
+from striate.registry import FIGURES, MODELS
 from striate.study.schema import Figure, Selection, Study
 
+# A figure of these traits cannot be drawn for a model that lacks them.
+_REQUIRED = {"audited": "a network with several layers", "stages": "a ladder"}
 
-def choose_figures(study: Study, roster: Roster, data: Survey) -> dict[str, Figure]:
+
+def _traits(runs: Sequence[Run], is_audited: bool, has_subgroups: bool) -> set[str]:
+    """Of one model. A figure's `when` in the registry is one of these, or "once" for one that shows no model."""
+    variants = {run.source.variant for run in runs}
+    parameters = {name for run in runs for layer in run.layers for name in layer.parameters}
+    traits = {
+        "": True,
+        "fixed features": "stages" not in parameters,
+        "stages": "stages" in parameters,
+        "parameters": {"k", "c"} & parameters,
+        "several sizes": len({run.source.size for run in runs}) > 1,
+        "controls": len(variants) > 1 and variants & {"random", "single_relu"},
+        "subgroups": has_subgroups,
+        "audited": is_audited,  # each such model gets a figure to itself
+    }
+    return {name for name in traits if traits[name]}
+
+
+def choose_figures(study: Study, runs: Sequence[Run], audited: Sequence[str], has_subgroups: bool) -> dict[str, Figure]:
     """The study's own figures, then a general one of each kind for the models that those leave out."""
-    runs = list(roster.runs.values())
-    labels = list(dict.fromkeys(run.model for run in runs))
+    traits = {
+        model: _traits([run for run in runs if run.model == model], model in audited, has_subgroups)
+        for model in dict.fromkeys(run.model for run in runs)
+    }
     for name, figure in study.figures.items():
-        for selection in (*figure.models, *(figure.scatter or ())):
-            if selection.model not in (*labels, *BUILT_IN):
+        when = FIGURES[figure.plot].when
+        for model in figure.shown:
+            if model not in (*traits, *MODELS):
+                raise StriateError(f'Figure "{name}" plots the unknown model "{model}". {suggestion(model, traits)}')
+            if when in _REQUIRED and when not in traits.get(model, ()):
                 raise StriateError(
-                    f'Figure "{name}" plots the unknown model "{selection.model}". '
-                    + suggestion(selection.model, labels)
+                    f'Figure "{name}" plots the {figure.plot} of "{model}", which is not {_REQUIRED[when]}.'
                 )
-            if figure.plot == "audit" and selection.model not in roster.networks:
-                raise StriateError(
-                    f'Figure "{name}" audits "{selection.model}", which is not a network with several layers.'
-                )
-            if figure.plot == "stages" and not any(
-                r.model == selection.model and r.source.name == "ladder" for r in runs
-            ):
-                raise StriateError(f'Figure "{name}" plots the stages of "{selection.model}", which is not a ladder.')
-
-    def applies(plot: str, label: str) -> bool:
-        own = [run for run in runs if run.model == label]
-        if plot in ("stages", "layers"):
-            return (own[0].source.name == "ladder") == (plot == "stages")
-        if plot == "subgroups":
-            return data.has_subgroups
-        if plot == "sizes":
-            return len({run.source.size for run in own}) > 1
-        if plot == "controls":
-            variants = {run.source.variant for run in own}
-            return len(variants) > 1 and bool(variants & {"random", "single_relu"})
-        if plot == "sweeps":
-            return any({"k", "c"} & set(layer.parameters) for run in own for layer in run.layers)
-        return True
 
     figures = dict(study.figures)
-    if all(figure.plot != "stimuli" for figure in figures.values()):
-        figures.setdefault("stimuli", Figure(plot="stimuli"))
-    for plot in ("layers", "best", "stages", "sizes", "controls", "sweeps", "subgroups", "neurons"):
-        shown = {s.model for figure in study.figures.values() if figure.plot == plot for s in figure.models}
-        models = [label for label in labels if applies(plot, label)]
-        if set(models) - shown:
-            figures.setdefault(plot, Figure(plot=plot, models=[Selection(model=label) for label in models]))
-    for label in roster.networks:
-        figures.setdefault(f"audit_{label}", Figure(plot="audit", models=[Selection(model=label)]))
+    for plot, (_, _, when) in FIGURES.items():
+        own = [figure for figure in study.figures.values() if figure.plot == plot]
+        models = [Selection(model=model) for model in traits if when in traits[model]]
+        if when == "audited":
+            for each in models:
+                figures.setdefault(f"{plot}_{each.model}", Figure(plot=plot, models=[each]))
+        elif (when == "once" and not own) or {each.model for each in models} - {
+            each.model for figure in own for each in figure.models
+        }:
+            figures.setdefault(plot, Figure(plot=plot, models=models))
     return figures
 
 

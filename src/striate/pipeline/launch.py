@@ -1,160 +1,196 @@
-"""What the Snakefile does around its rules: plan the study, share out the machine, and report failures."""
+"""What the Snakefile does around its rules: plan the study, guard its results, and share out the machine."""
 
+import logging
 import os
 import shutil
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from striate.errors import StriateError
-from striate.pipeline.freshness import MEMO, due_marker, void_outdated
-from striate.pipeline.needs import BASE_MINUTES, gpu_count, machine_memory_mb
-from striate.pipeline.plan import Job, plan_study
-from striate.pipeline.worker import WORKFLOW_PID
-from striate.storage import canonical_json, refuse_read_only
+from striate.errors import StriateError, listing
+from striate.fitting.superseded import keep_fits_of_other_code
+from striate.memo import MEMO
+from striate.pipeline import machine
+from striate.pipeline.internals import Internals
+from striate.pipeline.planning import plan_study
+from striate.pipeline.resources import refuse_beyond_limits
+from striate.pipeline.terminal import OverallProgress, say, say_findings
+from striate.pipeline.worker import BRIEF, WORKFLOW_PID, failures_folder, forced_list
+from striate.progress import log
+from striate.storage import CONTENTS, is_whole, refuse_read_only, remove, store_attributes, write_text
 from striate.study.load import load_study
 
 _CLUSTER_THREADS = 4
-_HEAVY = ("fit", "train_core", "fit_fold")
+_JOB_START = 0.25  # the time that any job takes, in the units of `Resources.work`
+Wildcards = Mapping[str, str]
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except StriateError as error:
+        sys.exit(f"striate: {error}")
 
 
 class Launch:
     def __init__(self, workflow: Any) -> None:
-        limits = workflow.resource_settings
-        local = limits.nodes is None and not workflow.remote_exec
-        self.is_main = workflow.is_main_process
+        self._snakemake = Internals(workflow)
         os.environ[WORKFLOW_PID] = str(os.getpid())
-        _allow_braces_in_working_folder()
-        overrides = dict(workflow.config_settings.config)
-        gpu_partition = overrides.pop("gpu_partition", None)  # the cluster's setting, not the study's
-        try:
-            study = load_study(workflow.overwrite_configfiles, overrides)
-            refuse_read_only(Path("results") / study.study)
-            self.plan = plan_study(study, local)
-            gpus = gpu_count() if local and study.device != "cpu" else 0
-            if local and study.device == "cuda" and not gpus:
-                raise StriateError('The study says "device: cuda", but PyTorch finds no GPU on this machine.')
-            if self.is_main:
-                void_outdated(self.plan.jobs)
-                self.plan.refuse_if_too_large()
-                print(self.plan.summary(), file=sys.stderr)
-        except StriateError as error:
-            sys.exit(f"striate: {error}")
+        overrides = self._snakemake.config_overrides
+        self._gpu_partition = overrides.pop("gpu_partition", None)  # the cluster's setting, not the study's
+        with _plain_errors():
+            self.plan = plan_study(load_study(self._snakemake.config_files, overrides))
+        self._local_gpus: list[str] = []
+        self._memory_mb = int(0.9 * machine.memory_mb())
+        self._work_due, self._has_started = 0.0, False
+        self._lock = FileLock(MEMO / f"{self.plan.study.study}.lock")
+        self._progress = OverallProgress() if BRIEF in os.environ else None
+        if self._progress:  # a job that has left a message needs no other
+            self._snakemake.quieten(self._progress.finished, lambda: not (self._has_started and self._failures()))
+        self._snakemake.around_planning(self._before_planning, self._after_planning)
 
-        self.on_gpu = study.device == "cuda" or gpus > 0 or (study.device == "auto" and bool(gpu_partition))
-        self._gpu_partition = {"slurm_partition": gpu_partition} if gpu_partition else {}
-        self._share_of_gpus = 1 / gpus if gpus and study.kind == "images" else 0
-        self._cores = (limits.cores or 1) if local else None
-        self._memory_mb = int(0.9 * machine_memory_mb())
-        self._pending_work = sum(_work(job) for job in self.plan.pending() if job.rule in _HEAVY)
-        # Snakemake would otherwise start a job on every core, whatever memory and GPUs there are.
-        for name, amount in (("mem_mb", self._memory_mb), ("gpu", gpus)):
-            if local and amount and name not in workflow.global_resources:
-                workflow.register_resource(name, amount)
+    # Which jobs are due
+
+    @_plain_errors()
+    def _before_planning(self) -> None:
+        plan, snakemake = self.plan, self._snakemake
+        say(plan.summary())
+        rules, files = snakemake.forced()
+        self._forced_outputs = [path for name, path in plan.named.items() if name in rules]
+        self._forced_fits = [
+            fit
+            for block in plan.blocks.values()
+            for fit in block.fits
+            if {"fit", "extract"} & rules or {fit, block.flag} & files
+        ]
+        snakemake.redirect({fit: block.flag for block in plan.blocks.values() for fit in block.fits})
+        snakemake.when_deleting_outputs(self._delete_fits)
+        if snakemake.runs_jobs:
+            refuse_read_only(plan.results)
+        if snakemake.schedules_jobs and snakemake.is_local:
+            # Snakemake would otherwise start a job on every core, whatever memory and GPUs there are.
+            snakemake.limit("mem_mb", self._memory_mb)
+            self._local_gpus = machine.usable_gpus() if plan.uses_gpu else []
+            if self._local_gpus:
+                os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(self._local_gpus)
+                snakemake.limit("gpu", len(self._local_gpus))
+            elif plan.study.device == "cuda":
+                raise StriateError('The study says "device: cuda", but PyTorch finds no GPU here that it can use.')
+
+    @_plain_errors()
+    def _after_planning(self) -> None:
+        plan, snakemake = self.plan, self._snakemake
+        self._outputs = outputs = snakemake.outputs()
+        blocks = [block for block in plan.blocks.values() if block.flag in outputs]
+        stores = [path for path in outputs if path.suffix == ".zarr"] + [fit for block in blocks for fit in block.fits]
+        damaged = [store for store in stores if _is_damaged(store)]
+        if damaged:
+            say(f"striate: Damaged, and so due to be made again: {listing(damaged)}.")
+        changed = [block.flag for block in blocks if not block.is_as_flagged() or block.fits.keys() & damaged]
+        snakemake.force([*self._forced_outputs, *snakemake.unaccounted(), *damaged, *changed])
+
+        self._due = due = {job.number: plan.resources(job.rule, job.wildcards) for job in snakemake.due()}
+        self._work_due = sum(due[job.number].work for job in snakemake.due() if job.rule == "fit")
+        if snakemake.schedules_jobs:
+            refuse_beyond_limits(plan.study, due.values(), snakemake.is_local)
+            plan.refuse_too_much_to_keep()
+        if snakemake.runs_jobs and self._progress and not due:
+            say("Nothing to be done: all is up to date.")
+            self._say_results()
+
+    def _delete_fits(self, dry_run: bool) -> None:
+        for block in self.plan.blocks.values():
+            for fit in filter(Path.exists, block.possible_fits) if block.flag in self._outputs else ():
+                say(f"Would delete {fit}" if dry_run else f"Deleting {fit}")
+                if not dry_run:
+                    remove(fit)
+
+    # The rules' directives
+
+    def resources(self, rule: str) -> dict[str, Callable[[Wildcards, int], int]]:
+        """Each request grows by half with every retry."""
+
+        def growing(name: str) -> Callable[[Wildcards, int], int]:
+            return lambda wildcards, attempt: round(
+                getattr(self.plan.resources(rule, wildcards), name) * 1.5 ** (attempt - 1)
+            )
+
+        return {name: growing(name) for name in ("mem_mb", "disk_mb", "runtime")}
 
     def gpu(self, count: int = 1) -> dict[str, Any]:
         """The resources of a job that can use a GPU. It asks for one only if it will."""
-        return {"gpu": count, **self._gpu_partition} if self.on_gpu else {}
+        if self._gpu_partition and self.plan.uses_gpu:
+            return {"gpu": count, "slurm_partition": self._gpu_partition}
+        return {"gpu": lambda wildcards: count if self._local_gpus or self.plan.study.device == "cuda" else 0}
 
-    def each(self, rule: str) -> "Directives":
-        """For a rule that runs many jobs, told apart by the wildcard `job`."""
-        return Directives(self, rule, [job for job in self.plan.jobs.values() if job.rule == rule], "{job}")
-
-    def one(self, job: Job) -> "Directives":
-        """For a rule with one job, whose outputs users may ask for by path."""
-        return Directives(self, job.rule, [job], job.receipt.name, due_marker(job.receipt, self.is_main))
-
-    def settings(self, name: str, **settings: Any) -> Callable[[Any], str]:
-        """For a job outside the plan, which makes an input to it."""
-        return lambda wildcards: canonical_json({"results": self.plan.results, "name": name, **settings})
-
-    def share_of_work(self, job: Job) -> float:
-        return min(1, _work(job) / max(self._pending_work, 1e-9))
-
-    def threads(self, job: Job) -> int:
+    def threads(self, rule: str) -> Callable[[Wildcards], int]:
         """One thread each is the most efficient for many jobs; one that others cannot run beside gets more."""
-        if self._cores is None:
-            return _CLUSTER_THREADS
-        share = max(2 * self.share_of_work(job), job.needs.mem_mb / self._memory_mb, self._share_of_gpus)
-        return min(self._cores, max(1, round(self._cores * share)))
 
-    @property
-    def _failures(self) -> Path:
-        return self.plan.results / "logs" / "failures"
+        def count(wildcards: Wildcards) -> int:
+            if not self._snakemake.is_local:
+                return _CLUSTER_THREADS
+            job, cores = self.plan.resources(rule, wildcards), self._snakemake.cores
+            of_gpus = 1 / len(self._local_gpus) if self._local_gpus else 0
+            share = max(2 * job.work / max(self._work_due, 1e-9), job.mem_mb / self._memory_mb, of_gpus)
+            return min(cores, max(1, round(cores * share)))
+
+        return count
+
+    def longest_first(self, wildcards: Wildcards) -> float:
+        """A priority below 1, so that no long job is left to run alone at the end."""
+        work = self.plan.resources("fit", wildcards).work
+        return work / (1 + work)
+
+    # Snakemake's hooks, which a dry run or a listing never calls
 
     def on_start(self) -> None:
-        MEMO.mkdir(parents=True, exist_ok=True)
-        self._lock = FileLock(MEMO / f"{self.plan.study.study}.lock")
+        plan = self.plan
         try:
             self._lock.acquire(blocking=False)
         except Timeout:
-            sys.exit(f'striate: The study "{self.plan.study.study}" is already running in this folder.')
-        shutil.rmtree(self._failures, ignore_errors=True)
+            sys.exit(f'striate: The study "{plan.study.study}" is already running in this folder.')
+        shutil.rmtree(failures_folder(plan.results), ignore_errors=True)
+        self._has_started = True
+        write_text(forced_list(plan.results), "\n".join(map(str, self._forced_fits)))
+        if self._snakemake.runs_jobs:
+            log.handlers = [logging.StreamHandler()]
+            with _plain_errors():
+                code = {fit: made_by for block in plan.blocks.values() for fit, made_by in block.possible_fits.items()}
+                keep_fits_of_other_code(plan.results, code)
+        if self._progress:
+            self._progress.start({number: _JOB_START + job.work for number, job in self._due.items()})
 
-    def on_error(self) -> None:
-        """Jobs leave their messages here, so that each is shown once, below Snakemake's own."""
-        for message in sorted({path.read_text(encoding="utf-8") for path in self._failures.glob("*.txt")}):
-            print(f"\nstriate: {message}\n", file=sys.stderr)
+    def _failures(self) -> list[str]:
+        return sorted({path.read_text(encoding="utf-8") for path in failures_folder(self.plan.results).glob("*.txt")})
 
-    def on_success(self) -> None:
-        if self.plan.report.receipt.exists():
-            print(f"Report: {(self.plan.results / 'report.html').absolute()}", file=sys.stderr)
+    def on_error(self, logs: list[str]) -> None:
+        if self._progress:
+            say(f"The run stopped after {self._progress.stop()}. Its log is {', '.join(logs)}")
+        for message in self._failures():
+            say(f"\nstriate: {message}\n")
+        self._lock.release()
 
+    def on_success(self, logs: list[str]) -> None:
+        if self._progress:
+            say(f"Done in {self._progress.stop()}. The log is {', '.join(logs)}")
+        self._say_results()
+        self._lock.release()
 
-def _has_braces(path: Path) -> bool:
-    """Snakemake takes them for wildcards."""
-    return "{" in str(path) or "}" in str(path)
-
-
-def _allow_braces_in_working_folder() -> None:
-    """Snakemake would fail as it looks for its lock files. There are none, since striate locks each study itself."""
-    if _has_braces(Path.cwd()):
-        from snakemake.persistence import file
-
-        file.listfiles = lambda pattern: ()
-
-
-def _work(job: Job) -> float:
-    return job.needs.minutes - BASE_MINUTES
+    def _say_results(self) -> None:
+        """Only those that this run has brought up to date."""
+        findings, report = self.plan.results / "tables" / "findings.csv", self.plan.results / "report.html"
+        if self._progress and findings in self._outputs and findings.exists():
+            say_findings(findings)
+        if report in self._outputs and report.exists():
+            say(f"Report: {report.absolute()}")
 
 
-class Directives:
-    """The values of a rule's directives, looked up in the plan."""
-
-    def __init__(self, launch: Launch, rule: str, jobs: Sequence[Job], name: str, due: Path | None = None) -> None:
-        self._launch, self._name, self._due = launch, name, due
-        self._jobs = {job.receipt.name: job for job in jobs}
-        results, self.work = launch.plan.results, launch.plan.steps[rule].work
-        self.receipt = str(results / "receipts" / rule / name)
-        self.log = str(results / "logs" / rule / f"{jobs[0].name if due else name}.log")
-        self.resources = {
-            "mem_mb": self._growing("mem_mb"),
-            "disk_mb": self._growing("disk_mb"),
-            "runtime": self._growing("minutes"),
-        }
-
-    def _job(self, wildcards: Any) -> Job:
-        return self._jobs[wildcards.get("job", self._name)]
-
-    def _growing(self, need: str) -> Callable[[Any, int], int]:
-        """A request that grows by half with each retry."""
-        return lambda wildcards, attempt: round(getattr(self._job(wildcards).needs, need) * 1.5 ** (attempt - 1))
-
-    def inputs(self, wildcards: Any) -> dict[str, list[str]]:
-        job = self._job(wildcards)
-        files = [path for path in job.files if not _has_braces(path)]  # the job's receipt still watches the others
-        named = {"after": job.after, "files": files, "due": [self._due] if self._due else []}
-        return {name: list(map(str, paths)) for name, paths in named.items()}
-
-    def settings(self, wildcards: Any) -> str:
-        return self._job(wildcards).settings
-
-    def threads(self, wildcards: Any) -> int:
-        return self._launch.threads(self._job(wildcards))
-
-    def priority(self, wildcards: Any) -> float:
-        """The longest jobs start first, so that none is left to run alone at the end."""
-        return self._launch.share_of_work(self._job(wildcards))
+def _is_damaged(store: Path) -> bool:
+    """A store of a later format is refused here, and one of striate 0.1, which lists no contents, is only outdated."""
+    is_earlier = store_attributes(store) and not (store / CONTENTS).exists()
+    return store.exists() and not is_earlier and not is_whole(store)

@@ -1,90 +1,81 @@
-"""A study as jobs: each one's settings, files, receipt and needs. The rules only look these up."""
+"""What the rules need to know of any study before it runs: its models, fits, tables and figures."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from striate.errors import StriateError
 from striate.features.source import Download
-from striate.pipeline import needs
-from striate.pipeline.freshness import fingerprint
-from striate.pipeline.needs import Needs
-from striate.pipeline.steps import Step
-from striate.storage import canonical_json, digest
+from striate.fingerprints import fingerprint, read_code
+from striate.fitting.stored import flag_text
+from striate.pipeline.resources import Resources
+from striate.storage import digest
+from striate.study.load import WORKFLOW_ROOT
 from striate.study.movie import MovieStudy
 from striate.study.schema import Study
 
+SCRIPTS = WORKFLOW_ROOT / "workflow" / "scripts"
+
+
+def code_of(script: str, *modules: str) -> str:
+    """A digest of a rule's script, of these modules from the registry, and of all that they import."""
+    own, imports = read_code((SCRIPTS / f"{script}.py").read_text(encoding="utf-8"))
+    return digest(own, fingerprint(*imports, *modules))[:16]
+
+
+def job_name(wildcards: Mapping[str, str]) -> str:
+    return "-".join(filter(None, map(wildcards.get, ("model", "run", "part", "fold", "stimuli"))))
+
 
 @dataclass(frozen=True)
-class Job:
-    rule: str
-    name: str
-    receipt: Path  # `name.key`: a change to its settings, code or upstream jobs makes a new key
-    settings: str  # sorted JSON
-    after: list[Path]  # the receipts of the jobs it follows
-    files: list[Path]  # from outside the workflow's own results, and watched for changes
-    needs: Needs
+class Block:
+    """The fits of one job. Snakemake deletes a job's outputs before it runs, so only the flag is declared."""
+
+    flag: Path
+    fits: dict[Path, str]  # each with the digest of the code that makes it
+    possible_fits: dict[Path, str]  # those, and the ones that a further analysis may have left
+
+    def is_as_flagged(self) -> bool:
+        try:
+            return self.flag.read_text(encoding="utf-8") == flag_text(self.fits)
+        except (OSError, ValueError):
+            return False
 
 
 class Plan(ABC):
-    """What image and movie studies share: a recording, scores for each model, figures and a report."""
+    models: list[str]
+    figures: Mapping[str, object]
+    tables: list[str]  # that the rule `statistics` writes
+    usual_resources: Resources
+    uses_gpu = False
 
-    steps: Mapping[str, Step]
-    tables: tuple[str, ...]  # those of `statistics` that are always written
-    recording: Job
-    neurons: Job
-    scores: dict[str, Job]
-    statistics: Job
-    figures: dict[str, Job]
-    report: Job
-    _table_needs: Needs
-
-    def __init__(self, study: Study | MovieStudy, local: bool) -> None:
-        self.study, self.local = study, local  # local: jobs run on this machine
+    def __init__(self, study: Study | MovieStudy) -> None:
+        self.study = study
         self.results = Path("results") / study.study
-        self.jobs: dict[Path, Job] = {}  # by receipt, each after those it follows
-        self.downloads: dict[Path, Download] = {}
-        self.architectures: dict[str, Job] = {}
+        self.blocks: dict[str, Block] = {}  # by `job_name`
+        self.special_resources: dict[tuple[str, str], Resources] = {}  # by rule and `job_name`
+        self.downloads: dict[str, Download] = {}  # by file
+        self.architectures: dict[str, list[str]] = {}
+        self.named: dict[str, Path] = {}
 
     @abstractmethod
     def summary(self) -> str: ...
 
-    def pending(self) -> list[Job]:
-        return [job for job in self.jobs.values() if not job.receipt.exists()]
+    def refuse_too_much_to_keep(self) -> None:  # noqa: B027
+        """For a study that keeps more than its jobs' own outputs."""
 
-    def refuse_if_too_large(self) -> None:
-        for job in sorted(self.pending(), key=lambda job: -job.needs.mem_mb):
-            needs.refuse_beyond_limits(self.study, f"The job {job.name}", job.needs, self.local)
+    def resources(self, rule: str, wildcards: Mapping[str, str]) -> Resources:
+        return self.special_resources.get((rule, job_name(wildcards)), self.usual_resources)
 
-    def _refuse_clashing_names(self) -> None:
-        """Models, figures and tables are targets by name, beside the rules."""
-        taken = ["all", "fetch", "download", "extract", "oracle", *self.steps]
-        for name in (*self.scores, *self.figures, *self.architectures):
-            if name in taken:
+    def _name_targets(self) -> None:
+        """Models, figures and architecture tables are targets by name, beside the rules."""
+        files = [(model, f"tables/models/{model}.csv") for model in self.models]
+        files += [(figure, f"figures/{figure}.png") for figure in self.figures]
+        files += [(table, f"tables/{table}.csv") for table in self.architectures]
+        taken = {"all", "fetch", "oracle", *(script.stem for script in SCRIPTS.rglob("*.py"))}
+        for name, file in files:
+            is_table = name in self.architectures and name in ("neurons", "split", *self.tables)
+            if name in taken or name in self.named or is_table:
                 raise StriateError(f'"{name}" is already the name of a target. Choose another label or name.')
-            taken.append(name)
-
-    def _job(
-        self,
-        rule: str,
-        name: str,
-        settings: Mapping[str, Any],
-        after: Iterable[Job] = (),
-        files: Iterable[Path] = (),
-        job_needs: Needs | None = None,
-    ) -> Job:
-        receipts, files = [job.receipt for job in after], list(files)
-        text = canonical_json({"results": self.results, "name": name, "files": files, **settings})
-        key = digest(text, fingerprint(*self.steps[rule].code), receipts)[:12]
-        receipt = self.results / "receipts" / rule / f"{name}.{key}"
-        job = Job(rule, name, receipt, text, receipts, files, job_needs or self._table_needs)
-        return self.jobs.setdefault(receipt, job)
-
-
-def plan_study(study: Study | MovieStudy, local: bool = True) -> Plan:
-    from striate.pipeline.image_plan import ImagePlan
-    from striate.pipeline.movie_plan import MoviePlan
-
-    return MoviePlan(study, local) if isinstance(study, MovieStudy) else ImagePlan(study, local)
+            self.named[name] = self.results / file

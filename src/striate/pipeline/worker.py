@@ -1,73 +1,64 @@
-"""A job's own process: its log, its GPU, its receipt, and no traceback for a user's mistake."""
+"""A job's own process: its log, its GPU, and no traceback for a user's mistake."""
 
 import atexit
 import errno
 import gc
-import json
 import logging
 import os
-import socket
 import sys
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
-from importlib import import_module
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import psutil
-from filelock import BaseFileLock, FileLock, Timeout
 
 from striate.errors import StriateError
-from striate.pipeline.freshness import MEMO, contents, remove_other_versions, signatures, write_receipt
-from striate.pipeline.jobs import Context
+from striate.memo import MEMO
+from striate.pipeline.machine import claim_gpus
 from striate.progress import log
-from striate.storage import digest, write_text
+from striate.storage import digest, store_attributes, write_text
 
 WORKFLOW_PID = "STRIATE_WORKFLOW_PID"
+BRIEF = "STRIATE_BRIEF"  # set by `striate run`
 
 
-def perform(
-    work: str, context: Context, receipt: Path | None, files: Sequence[Path | str], after: Sequence[Path | str]
-) -> None:
-    """Do a job, and then vouch for it. Its inputs are noted first, in case they change meanwhile."""
-    module, function = work.split(".")
-    job = getattr(import_module(f"striate.pipeline.jobs.{module}"), function)
-    if receipt is None:
-        return job(context)
-    remove_other_versions(receipt)
-    read, earlier = signatures(files), contents(after)
-    job(context)
-    write_receipt(receipt, read, earlier | contents(context.made))
+def failures_folder(results: Path) -> Path:
+    """Jobs leave their messages here, so that each is shown once, below Snakemake's own."""
+    return results / "logs" / "failures"
 
 
-def claim_gpus(visible: Sequence[str], count: int) -> list[BaseFileLock]:
-    """Take devices that no other job holds, and hide the rest. Snakemake counts GPUs but assigns none."""
-    if len(visible) <= count:  # as under a scheduler, which has already chosen
-        return []
-    MEMO.mkdir(parents=True, exist_ok=True)
-    locks = {name: FileLock(MEMO / f"gpu-{digest(socket.gethostname(), name)[:12]}") for name in visible}
-    while True:
-        held = []
-        for name, lock in locks.items():
-            with suppress(Timeout):
-                lock.acquire(blocking=False)
-                held.append(name)
-            if len(held) == count:
-                os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(held)
-                return [locks[name] for name in held]
-        for name in held:
-            locks[name].release()
-        time.sleep(1)
+def forced_list(results: Path) -> Path:
+    """The fits that the user forced. A job cannot tell for itself: on a cluster, Snakemake forces every one."""
+    return MEMO / f"{results.name}.forced"
 
 
-def _visible_gpus() -> list[str]:
-    if "CUDA_VISIBLE_DEVICES" in os.environ:
-        return os.environ["CUDA_VISIBLE_DEVICES"].split(",")
-    import torch
+class Job:
+    """Snakemake's view of a job, with its named files as paths."""
 
-    return [str(number) for number in range(torch.cuda.device_count())]
+    def __init__(self, snakemake: Any) -> None:
+        self.input, self.output = (
+            SimpleNamespace(
+                **{name: Path(at) if isinstance(at, str) else [*map(Path, at)] for name, at in files.items()}
+            )
+            for files in (snakemake.input, snakemake.output)
+        )
+        self.params, self.wildcards, self.threads = snakemake.params, snakemake.wildcards, snakemake.threads
+        self.results = Path(*Path(snakemake.log[0]).parts[:2])
+        self.gpus = snakemake.resources.get("gpu") or 0
+        self.device = "cuda" if self.gpus else "cpu"
+
+    @property
+    def simulated(self) -> bool:
+        return store_attributes(self.results / "recording.zarr").get("simulated", False)
+
+    @property
+    def forced(self) -> set[Path]:
+        listed = forced_list(self.results)
+        return set(map(Path, listed.read_text(encoding="utf-8").splitlines())) if listed.exists() else set()
 
 
 def _end_with_workflow() -> None:
@@ -81,40 +72,43 @@ def _end_with_workflow() -> None:
     os._exit(1)
 
 
-def run(snakemake: Any) -> None:
+def prepare_process() -> None:
     # Collecting garbage while torch is imported, and again at exit, would cost every job a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     threading.Thread(target=_end_with_workflow, daemon=True).start()
-    gpus = snakemake.resources.get("gpu") or 0
-    context = Context(
-        json.loads(snakemake.params.settings),
-        snakemake.threads,
-        "cuda" if gpus else "cpu",
-        Path(snakemake.output.get("activations") or snakemake.input.get("activations") or ""),
-    )
+
+
+@contextmanager
+def running(snakemake: Any, is_long: bool = False) -> Iterator[Job]:
+    """Under `striate run`, only a job that `is_long` shows its own progress."""
+    prepare_process()
+    job, terminal = Job(snakemake), logging.StreamHandler()
     logfile = logging.FileHandler(snakemake.log[0], "w", encoding="utf-8")
-    for handler in (logging.StreamHandler(), logfile):
-        handler.setFormatter(logging.Formatter(f"[{snakemake.rule} {context.name}] %(message)s"))
-        log.addHandler(handler)
+    if BRIEF in os.environ:
+        terminal.setLevel(logging.INFO if is_long else logging.WARNING)
+    start = "\r\x1b[K" if sys.stderr.isatty() else ""  # over the progress bar
+    terminal.setFormatter(logging.Formatter(f"{start}[{' '.join([snakemake.rule, *job.wildcards])}] %(message)s"))
+    log.handlers = [terminal, logfile]
     log.setLevel(logging.INFO)
     logging.raiseExceptions = False  # a log that cannot be written must not hide why
-
-    receipt, inputs = snakemake.output.get("receipt"), snakemake.input
+    locks = claim_gpus(os.environ.get("CUDA_VISIBLE_DEVICES", "").split(","), job.gpus) if job.gpus else []
     try:
-        locks = claim_gpus(_visible_gpus(), gpus) if gpus else []
-        files = context.settings.get("files", [])
-        perform(snakemake.params.work, context, receipt and Path(receipt), files, inputs.get("after", []))
-        for lock in locks:
-            lock.release()
+        yield job
     except Exception as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             sys.exit("striate: The disk is full. Free some space and run again; finished fits are kept.")
         expected = isinstance(error, StriateError)
-        trace = None if expected else sys.exc_info()
-        logfile.emit(log.makeRecord(log.name, logging.ERROR, "", 0, "%s", (error,), trace))
+        logfile.emit(
+            log.makeRecord(log.name, logging.ERROR, "", 0, "%s", (error,), None if expected else sys.exc_info())
+        )
         if not expected:
             raise
-        note = context.results / "logs" / "failures" / f"{digest(str(snakemake.log))[:12]}.txt"
-        write_text(note, str(error))
+        write_text(failures_folder(job.results) / f"{digest(str(snakemake.log))[:12]}.txt", str(error))
         sys.exit(1)
+    finally:
+        for lock in locks:
+            lock.release()
+        log.handlers = []
+        with suppress(OSError):
+            logfile.close()

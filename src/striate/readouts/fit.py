@@ -8,13 +8,9 @@ import torch
 import xarray as xr
 
 from striate.features.store import Activations
-from striate.readouts.adam import solve_adam
 from striate.readouts.design import Design
-from striate.readouts.factorised import solve_factorised
-from striate.readouts.lasso import solve_lasso
+from striate.readouts.kind import Problem, readout_kind
 from striate.readouts.losses import Targets, loss_code
-from striate.readouts.ridge import solve_ridge
-from striate.readouts.solution import Solution
 from striate.recordings.split import SPLITS
 from striate.recordings.trials import choose_family
 from striate.study.models import Readout
@@ -25,7 +21,6 @@ class SplitRecording:
 
     def __init__(self, recording: xr.Dataset) -> None:
         self.neurons, self.trials = recording.neuron.values, recording.trials.values
-        self.attributes = recording.attrs
         self.train, self.validation, test = (np.flatnonzero(recording.split.values == name) for name in SPLITS)
         self.held_out = np.concatenate([self.validation, test])
         self.targets = Targets.from_trials(self.trials[:, self.train])
@@ -50,20 +45,14 @@ class StoredLayer:
         blocks = activations.column_blocks()
         self.design = Design.from_blocks(blocks, len(activations.offset), split.train, split.held_out)
 
-    def _solve(self, recording: SplitRecording, readout: Readout, loss: int) -> Solution:
-        design, device, train, judge = self.design, self.device, recording.targets, recording.validation_targets
-        if readout.kind == "ridge":
-            return solve_ridge(design, train, readout.penalty, judge, device)
-        if readout.kind == "factorised":
-            return solve_factorised(design, self.activations.shape, train, judge, loss, device)
-        if readout.solver == "adam":
-            return solve_adam(design, recording.trials[:, recording.train], judge, loss, float(readout.penalty), device)
-        return solve_lasso(design, train, loss, readout.penalty, judge, device)
-
     def fit(self, recording: SplitRecording, readout: Readout) -> xr.Dataset:
         """Weights that apply to the raw activations, and predictions for validation and test stimuli."""
-        family = recording.family(readout.wanted_family)
-        solution = self._solve(recording, readout, loss_code(family, readout.link))
+        kind, targets = readout_kind(readout), (recording.targets, recording.validation_targets)
+        family, trials = recording.family(kind.family), recording.trials[:, recording.train]
+        loss = loss_code(family, readout.link)
+        solution = kind.solve(
+            Problem(self.design, self.activations.shape, *targets, trials, loss, readout.penalty, self.device)
+        )
         coef = solution.coef / self.activations.unit
         scale = self.design.scale[np.searchsorted(self.design.columns, coef.indices)]
         return recording.as_fit(

@@ -59,7 +59,8 @@ class Array:
         # Pages that were read would otherwise count as the job's memory.
         if isinstance(mapping := getattr(self.data, "base", None), mmap.mmap):
             values = values.copy()
-            mapping.madvise(mmap.MADV_DONTNEED)
+            if hasattr(mmap, "MADV_DONTNEED"):  # not on Windows
+                mapping.madvise(mmap.MADV_DONTNEED)
         if values.dtype.kind not in "biuf":
             raise StriateError(f"{self.path} must hold real numbers, but holds {values.dtype}.")
         return values.astype(values.dtype.newbyteorder("="), copy=False)

@@ -38,13 +38,12 @@ def known_depth_neurons(images: np.ndarray, recording: xr.Dataset, each: int) ->
             simulated.append(np.where(np.isnan(trials[..., twin]), np.nan, drawn))
     values = np.stack(simulated, -1)
     checksum = hashlib.sha256(np.nan_to_num(values, nan=np.inf).data)
-    checksum.update(recording.split.values.astype("U10").tobytes())
     kinds = np.repeat(list(KINDS), each)
     return xr.Dataset(
         {"trials": (("repeat", "stimulus", "neuron"), values)},
         {name: recording[name] for name in ("stimulus", "split", "group")}
         | {"neuron": [f"{kind}_{n % each}" for n, kind in enumerate(kinds)], "kind": ("neuron", kinds)},
-        {"simulated": True, "responses_sha256": checksum.hexdigest()},
+        {"simulated": True, "sha256": checksum.hexdigest()},
     )
 
 

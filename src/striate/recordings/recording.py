@@ -1,19 +1,11 @@
 """The one form that every recording takes, whatever files it came from."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-
-class Images(Protocol):
-    """An array (image, y, x) or (image, y, x, rgb), which may stay on disk until it is sliced."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    def __getitem__(self, rows: slice, /) -> np.ndarray: ...
+from striate.stimuli.batches import Images
 
 
 @dataclass
@@ -30,10 +22,3 @@ class Recording:
     @property
     def stimulus_names(self) -> np.ndarray:
         return self.by_stimulus.get("stimulus_name", np.arange(self.images.shape[0]))
-
-
-def batches(images: Images, pixels: int = 2**23) -> Iterator[tuple[int, np.ndarray]]:
-    """Each batch of about so many pixels, with the number of its first image."""
-    step = max(1, pixels // int(np.prod(images.shape[1:])))
-    for start in range(0, images.shape[0], step):
-        yield start, np.asarray(images[start : start + step])

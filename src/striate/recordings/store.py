@@ -10,9 +10,10 @@ import zarr
 
 from striate.errors import StriateError, listing, plural
 from striate.recordings.copies import Sketcher
-from striate.recordings.recording import Recording, batches
+from striate.recordings.recording import Recording
 from striate.recordings.split import check_sizes, choose_split, often_repeated, related_groups
 from striate.recordings.trials import FEWEST_REPEATED
+from striate.stimuli.batches import batches
 from striate.stimuli.geometry import crop_box, crop_shape
 from striate.storage import digest, streamed_array, to_zarr
 from striate.study.dataset import Dataset, Framing
@@ -64,7 +65,8 @@ def describe(recording: Recording, settings: Dataset | None, images: zarr.Array 
             "account": account,
             "advice": advice(recording.trials, by_stimulus["split"]),
             "images_sha256": digest(fingerprints),
-            "responses_sha256": digest(values.hexdigest(), neurons.tolist(), by_stimulus["split"].tolist()),
+            "responses_sha256": digest(values.hexdigest(), neurons.tolist()),
+            "split_sha256": digest(by_stimulus["split"].tolist()),
         },
     )
     if recording.true_rate is not None:
@@ -123,6 +125,11 @@ def advice(trials: np.ndarray, split: np.ndarray) -> list[str]:
         f"{(split[repeated] == 'test').sum():,} of them are test images. To make them the test set, which gives "
         'better noise-corrected scores, add "split: {test: repeated}" to the dataset.'
     ]
+
+
+def split_table(recording: xr.Dataset) -> pd.DataFrame:
+    labels = {name: values.values for name, values in recording.coords.items() if values.dims == ("stimulus",)}
+    return pd.DataFrame({name: labels.pop(name) for name in ("stimulus", "split")} | labels)
 
 
 def write_recording(recording: Recording, settings: Dataset | None, path: Path) -> xr.Dataset:

@@ -10,13 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from striate.inference.audit import UNTRAINED, Audit, curve_name
-from striate.inference.scores import Scores, key_of
+from striate.inference.scores import key_of
 from striate.inference.significance import judge
 from striate.inference.words import KNOWN_DEPTH, layer_name, model_name, run_name, variant_name
 from striate.report import style
-from striate.report.curves import RING, Omitted, draw_ceiling, layer_axis, ring_best, why_missing
+from striate.report.curves import RING, draw_ceiling, layer_axis, ring_best, why_missing
+from striate.report.materials import Materials
 from striate.report.style import COLOURS, GREY, Drawing
-from striate.study.schema import Figure
+from striate.stimuli.geometry import FieldScale
 
 _LOOKS: dict[str, dict[str, Any]] = {
     "recorded": {"color": "black"},
@@ -36,7 +37,9 @@ def _band(ax: Axes, x: Any, rows: pd.DataFrame, label: str, **look: Any) -> None
     ring_best(ax, np.asarray(x), rows, look["color"])
 
 
-def plot_audit(audit: Audit) -> Drawing:
+def plot_audit(materials: Materials) -> Drawing:
+    scale = FieldScale.of(materials.recording.attrs, materials.framing)
+    audit = Audit(materials.scores, materials.spec.models[0].model, materials.margin, scale)
     figure, (fields, controls, known, gains) = style.panels([22] * 4, 2.9)
     peak, own = audit.peak, audit.curve()
     order, numbers = own.layer.tolist(), [_fields(fields, audit)]
@@ -104,7 +107,8 @@ def _gains(ax: Axes, audit: Audit, first: str) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def plot_ladder(scores: Scores, spec: Figure, margin: float) -> Drawing:
+def plot_ladder(materials: Materials) -> Drawing:
+    scores, spec, margin = materials.scores, materials.spec, materials.margin
     figure, (levels, gaps) = style.panels([16, 16], 2.5)
     bests = list(filter(None, map(scores.best, spec.models)))
     numbers = []
@@ -128,7 +132,8 @@ def plot_ladder(scores: Scores, spec: Figure, margin: float) -> Drawing:
     return Drawing(figure, pd.concat(numbers), caption + draw_ceiling([levels], scores))
 
 
-def plot_subgroups(scores: Scores, spec: Figure, omitted: Omitted) -> Drawing:
+def plot_subgroups(materials: Materials) -> Drawing:
+    scores, spec, omitted = materials.scores, materials.spec, materials.omitted
     keys = list(filter(None, map(scores.best, spec.models)))
     if not (keys and scores.resamples):
         return style.nothing(why_missing(spec.models[0], omitted))

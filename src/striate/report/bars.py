@@ -4,15 +4,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure as Canvas
 
-from striate.inference.scores import Scores
 from striate.inference.words import layer_name, model_name
 from striate.report import style
-from striate.report.curves import Omitted
+from striate.report.materials import Materials
 from striate.report.style import COLOURS, GREY, Drawing
-from striate.study.schema import Figure
 
 
-def plot_best(scores: Scores, spec: Figure, omitted: Omitted) -> Drawing:
+def plot_best(materials: Materials) -> Drawing:
+    scores, spec = materials.scores, materials.spec
     bars: list[tuple[str, pd.Series | None, str]] = []
     for number, selection in enumerate(spec.models):
         colour = COLOURS[number % len(COLOURS)]

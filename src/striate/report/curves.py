@@ -1,6 +1,6 @@
 """Score against layer: for each model, input size or control."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from textwrap import fill
 from typing import Any
 
@@ -12,10 +12,10 @@ from striate.inference.scores import Key, Scores
 from striate.inference.significance import paired_t
 from striate.inference.words import model_name, run_name, variant_name
 from striate.report import style
+from striate.report.materials import Materials, Omitted
 from striate.report.style import COLOURS, GREY, Drawing
 from striate.study.schema import Figure, Selection
 
-Omitted = Sequence[Mapping[str, str]]
 RING = "A ring marks the layer chosen on validation images."
 
 
@@ -74,7 +74,8 @@ def _chosen_run(scores: Scores, selection: Selection) -> pd.DataFrame:
     return rows[rows.best]
 
 
-def plot_layers(scores: Scores, spec: Figure, omitted: Omitted) -> Drawing:
+def plot_layers(materials: Materials) -> Drawing:
+    scores, spec, omitted = materials.scores, materials.spec, materials.omitted
     runs = [_chosen_run(scores, selection) for selection in spec.models]
     figure, axes = style.panels([len(rows) + 3 if len(rows) else 12 for rows in runs] + [11] * bool(spec.scatter), 2.8)
     for number, (ax, selection, rows) in enumerate(zip(axes, spec.models, runs, strict=False)):
@@ -142,7 +143,8 @@ def _plot_groups(
     return figure, axes
 
 
-def plot_sizes(scores: Scores, spec: Figure, omitted: Omitted) -> Drawing:
+def plot_sizes(materials: Materials) -> Drawing:
+    scores, spec, omitted = materials.scores, materials.spec, materials.omitted
     groups = []
     for selection in spec.models:
         rows = scores.matching(selection)
@@ -153,7 +155,8 @@ def plot_sizes(scores: Scores, spec: Figure, omitted: Omitted) -> Drawing:
     return Drawing(figure, pd.concat(groups), caption + draw_ceiling(axes, scores))
 
 
-def plot_controls(scores: Scores, spec: Figure, omitted: Omitted) -> Drawing:
+def plot_controls(materials: Materials) -> Drawing:
+    scores, spec, omitted = materials.scores, materials.spec, materials.omitted
     groups = []
     for selection in spec.models:
         rows = scores.layers[scores.layers.model == selection.model]

@@ -6,9 +6,9 @@ import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from striate.report.materials import Materials
 from striate.report.style import COLOURS, Drawing
 from striate.stimuli.geometry import crop_box
-from striate.study.dataset import Framing
 
 _ROWS, _COLUMNS = 3, 5
 
@@ -23,7 +23,8 @@ def _families(recording: xr.Dataset) -> np.ndarray | None:
     return table.to_numpy(int) if len(table) else None
 
 
-def plot_stimuli(recording: xr.Dataset, framing: Framing) -> Drawing:
+def plot_stimuli(materials: Materials) -> Drawing:
+    recording, framing = materials.recording, materials.framing
     rng = np.random.default_rng(0)
     families = _families(recording)
     if families is None:

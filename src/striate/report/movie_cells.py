@@ -1,7 +1,5 @@
 """Single cells under a movie: their receptive fields, rasters and predictions."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -14,10 +12,10 @@ from striate.movies.features import spectrum
 from striate.movies.summary import Population
 from striate.movies.window import triggered_average
 from striate.report import style
+from striate.report.materials import MovieMaterials
 from striate.report.style import COLOURS, GREY, Drawing
 from striate.scoring.roc import auc
 
-Fits = Mapping[str, xr.Dataset]
 _MOST_CELLS, _MOST_LAGS, _SECONDS = 4, 10, 10
 
 
@@ -42,7 +40,8 @@ def _strip(ax: Axes, panels: np.ndarray, lags: np.ndarray, bin_ms: float, label:
     ax.spines[:].set_visible(False)
 
 
-def plot_receptive_fields(population: Population, recording: xr.Dataset, fits: Fits) -> Drawing:
+def plot_receptive_fields(materials: MovieMaterials) -> Drawing:
+    population, recording, fits = materials.population, materials.recording, materials.fits
     source = "noise_" if "noise_frames" in recording else ""
     frames, counts = recording[f"{source}frames"].values, recording[f"{source}counts"].values
     fit, cells, numbers = next(iter(fits.values())), _examples(population), []
@@ -88,7 +87,8 @@ def _raster(ax: Axes, recording: xr.Dataset, column: int) -> None:
     )
 
 
-def plot_one_cell(population: Population, recording: xr.Dataset, fits: Fits) -> Drawing:
+def plot_one_cell(materials: MovieMaterials) -> Drawing:
+    population, recording, fits = materials.population, materials.recording, materials.fits
     validation = pd.concat({model: population.of(model, "auc_validation") for model in fits}).fillna(0)
     best, cell = validation.idxmax()
     column, numbers = _column(recording, cell), []

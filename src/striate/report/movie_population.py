@@ -8,16 +8,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from striate.inference.words import model_name
-from striate.movies.scores import STATE_REPEATS
-from striate.movies.summary import Population
 from striate.report import style
+from striate.report.materials import MovieMaterials
 from striate.report.style import COLOURS, GREY, Drawing
+from striate.study.movie import STATE_REPEATS
 
 R2 = "r\N{SUPERSCRIPT TWO}"
 _MOST_NAMED = 40
 
 
-def plot_state(state: pd.DataFrame) -> Drawing:
+def plot_state(materials: MovieMaterials) -> Drawing:
+    state = materials.state
+    assert state is not None
     figure, (ax,) = style.panels([20], 2.4)
     for colour, (session, rows) in zip(cycle(COLOURS), state.groupby("session")):
         ax.plot(rows.first_repeat + (STATE_REPEATS + 1) / 2, rows.oracle_r2, color=colour, label=str(session)[:20])
@@ -28,7 +30,8 @@ def plot_state(state: pd.DataFrame) -> Drawing:
     return Drawing(figure, state, caption)
 
 
-def plot_by_depth(population: Population) -> Drawing:
+def plot_by_depth(materials: MovieMaterials) -> Drawing:
+    population = materials.population
     neurons, models = population.neurons, population.models
     keys = [name for name in ("session", "depth") if name in neurons]
     order = neurons.sort_values(keys, kind="stable").index
@@ -83,7 +86,8 @@ def _against(ax: Axes, points: pd.DataFrame, x: str, y: str, title: str) -> pd.D
     return points.reset_index().assign(panel=title, x_is=x, y_is=y)
 
 
-def plot_comparisons(population: Population) -> Drawing:
+def plot_comparisons(materials: MovieMaterials) -> Drawing:
+    population = materials.population
     models, neurons = population.models, population.neurons
     first = "rbf_svm" if "rbf_svm" in models else models[-1]
     others = [model for model in sorted(models, key=lambda model: model != "linear") if model != first]

@@ -6,12 +6,13 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from striate.features.gabor_grid import CELLS, FREQUENCIES, ORIENTATIONS, grid_shape
-from striate.inference.scores import Key, Scores
 from striate.inference.words import run_name
 from striate.report import style
+from striate.report.curves import why_missing
+from striate.report.materials import Materials
 from striate.report.style import COLOURS, GREY, Drawing
 from striate.scoring.metrics import Responses
-from striate.stimuli.geometry import resized_shape
+from striate.stimuli.geometry import crop_shape, resized_shape
 
 _RANKS = (0, 0.25, 0.5, 0.75)
 
@@ -41,7 +42,13 @@ def _weights_of(fit: xr.Dataset, column: int) -> tuple[np.ndarray, np.ndarray]:
     return own.feature.values, own.standardised_weight.values
 
 
-def plot_neurons(scores: Scores, key: Key, fit: xr.Dataset, recording: xr.Dataset, crop: tuple[int, int]) -> Drawing:
+def plot_neurons(materials: Materials) -> Drawing:
+    scores, recording = materials.scores, materials.recording
+    keys = list(filter(None, map(scores.best, materials.spec.models)))
+    if not keys:
+        return style.nothing(why_missing(materials.spec.models[0], materials.omitted))
+    key = max(keys, key=lambda key: scores.row(key).r_validation)
+    fit, crop = materials.fit(key), crop_shape(recording.image_shape, materials.framing)
     ranked = scores.of(key, "r_validation").sort_values(ascending=False).index
     shown = ranked[np.unique((np.array(_RANKS) * len(ranked)).astype(int))]
     test = np.flatnonzero(recording.split == "test")

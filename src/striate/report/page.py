@@ -1,7 +1,7 @@
 """The report: one self-contained HTML file, made from the study's tables and figures."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ import yaml
 
 from striate.errors import plural
 from striate.inference.words import layer_name, model_name, run_name, variant_name
-from striate.storage import open_store
+from striate.provenance import versions
+from striate.storage import open_recording, write_text
 from striate.tables import read_table
 
 
@@ -23,7 +24,14 @@ def _p_value(value: float) -> str:
     return "\N{EN DASH}" if pd.isna(value) else f"{value:.2g}" if value >= 1e-4 else "< 0.0001"
 
 
-def render(results: Path, template: str, settings: Mapping[str, Any], **values: Any) -> str:
+def write_report(page: Path, template: str, figures: Collection[str], **values: Any) -> None:
+    results = page.parent
+    # A figure that the study no longer has would sit beside the others looking current.
+    for caption in (results / "figures").glob("*.txt"):
+        if caption.stem not in figures:
+            for kind in (".png", ".pdf", ".csv", ".txt"):
+                caption.with_suffix(kind).unlink(missing_ok=True)
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("striate.report"),
         autoescape=True,
@@ -50,9 +58,10 @@ def render(results: Path, template: str, settings: Mapping[str, Any], **values: 
         caption = (results / "figures" / f"{name}.txt").read_text(encoding="utf-8")
         return {"name": name, "png": base64.b64encode(png).decode(), "caption": caption}
 
-    return environment.get_template(template).render(
-        settings,
-        recording=open_store(results / "recording.zarr"),
+    text = environment.get_template(template).render(
+        figures=figures,
+        versions=versions(),
+        recording=open_recording(results / "recording.zarr"),
         table=table,
         figure=figure,
         model_name=model_name,
@@ -61,3 +70,4 @@ def render(results: Path, template: str, settings: Mapping[str, Any], **values: 
         variant_name=variant_name,
         **values,
     )
+    write_text(page, text)

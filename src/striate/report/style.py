@@ -12,7 +12,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from striate.storage import replacing
+from striate.storage import replacing, write_text
+from striate.tables import write_table
 
 PAGE_WIDTH = 7.2  # inches: two journal columns
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")  # Okabe and Ito's
@@ -103,11 +104,13 @@ def nothing(reason: str) -> Drawing:
     return Drawing(figure, pd.DataFrame(), reason)
 
 
-def save(figure: Figure, stem: Path, simulated: bool) -> list[Path]:
+def save(drawing: Drawing, png: Path, simulated: bool) -> None:
+    """Beside the PNG go a PDF, the numbers and the caption."""
+    figure, numbers, caption = drawing
     if simulated:
         figure.suptitle("Simulated recording", x=0.995, ha="right", size=7, color=GREY, style="italic")
-    paths = [stem.with_name(f"{stem.name}.{kind}") for kind in ("png", "pdf")]
-    for path in paths:
+    for path in (png, png.with_suffix(".pdf")):
         with replacing(path) as partial:
             figure.savefig(partial, dpi=200, metadata={"CreationDate": None} if path.suffix == ".pdf" else None)
-    return paths
+    write_table(numbers if len(numbers) else pd.DataFrame({"note": ["not run"]}), png.with_suffix(".csv"), simulated)
+    write_text(png.with_suffix(".txt"), caption)

@@ -1,19 +1,19 @@
 """Score against the parameters of each Gabor variant."""
 
 import pandas as pd
+import seaborn as sns
 from matplotlib.ticker import NullLocator
 
-from striate.inference.scores import RUN, Scores
+from striate.inference.scores import RUN
 from striate.inference.words import model_name, variant_name
 from striate.report import style
-from striate.report.curves import Omitted, why_missing
+from striate.report.curves import why_missing
+from striate.report.materials import Materials
 from striate.report.style import GREY, Drawing
-from striate.study.schema import Figure
 
 
-def plot_sweeps(scores: Scores, spec: Figure, omitted: Omitted) -> Drawing:
-    import seaborn as sns  # slow to import, and every figure's job loads this module
-
+def plot_sweeps(materials: Materials) -> Drawing:
+    scores, spec, omitted = materials.scores, materials.spec, materials.omitted
     numbers = pd.concat([scores.matching(selection) for selection in spec.models])
     sweeps = [rows.dropna(axis=1, how="all") for _, rows in numbers.groupby(RUN, sort=False)]
     sweeps = [rows for rows in sweeps if {"k", "c"} & set(rows)]

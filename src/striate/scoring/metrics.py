@@ -37,7 +37,7 @@ class Responses:
     """One split's trials, with the statistics that scoring any prediction of them needs."""
 
     def __init__(self, trials: np.ndarray, total: Total = lambda values: values.sum(0)) -> None:
-        self.trials, self._total = trials, total
+        self.trials, self.total = trials, total
         self.counts = np.isfinite(trials).sum(0)
         self.mean = _mean(trials)
 
@@ -48,17 +48,17 @@ class Responses:
 
     def _moments(self, centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sum, and the sum of squares about the mean."""
-        total, squares = self._total(centred), self._total(centred**2)
+        total, squares = self.total(centred), self.total(centred**2)
         about_mean = squares - ratio(total**2, self._n_stimuli)
         return total, np.where(about_mean > 1e-12 * squares, about_mean, 0)
 
     @cached_property
     def _n_stimuli(self) -> np.ndarray:
-        return self._total(1.0 * (self.counts > 0))
+        return self.total(1.0 * (self.counts > 0))
 
     @cached_property
     def _n_trials(self) -> np.ndarray:
-        return self._total(1.0 * self.counts)
+        return self.total(1.0 * self.counts)
 
     @cached_property
     def _signal(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -74,15 +74,15 @@ class Responses:
     def noise(self) -> np.ndarray:
         """The variance across repeats, averaged over stimuli."""
         repeated = self.counts > 1
-        noise = ratio(self._total(self.within / np.maximum(self.counts - 1, 1)), self._total(1.0 * repeated))
+        noise = ratio(self.total(self.within / np.maximum(self.counts - 1, 1)), self.total(1.0 * repeated))
         return np.where(repeated.sum(0) >= FEWEST_REPEATED, noise, np.nan)
 
     @cached_property
     def variance(self) -> np.ndarray:
         """Over single trials."""
         centred = self._signal[0]
-        squares = self._total(self.counts * centred**2 + self.within)
-        return ratio(squares - ratio(self._total(self.counts * centred) ** 2, self._n_trials), self._n_trials - 1)
+        squares = self.total(self.counts * centred**2 + self.within)
+        return ratio(squares - ratio(self.total(self.counts * centred) ** 2, self._n_trials), self._n_trials - 1)
 
     @cached_property
     def explainable(self) -> np.ndarray:
@@ -92,8 +92,8 @@ class Responses:
     @cached_property
     def r_ceiling(self) -> np.ndarray:
         """The r that the true rates would score against the trial means (Schoppe et al. 2016)."""
-        in_repeated = self._total(self.within / np.maximum(self.counts * (self.counts - 1), 1))
-        noise_in_mean = ratio(in_repeated + self.noise * self._total(1.0 * (self.counts == 1)), self._n_stimuli)
+        in_repeated = self.total(self.within / np.maximum(self.counts * (self.counts - 1), 1))
+        noise_in_mean = ratio(in_repeated + self.noise * self.total(1.0 * (self.counts == 1)), self._n_stimuli)
         return np.sqrt(np.maximum(1 - ratio(noise_in_mean, ratio(self._signal[2], self._n_stimuli - 1)), 0))
 
     @cached_property
@@ -106,13 +106,13 @@ class Responses:
         signal, signal_total, signal_squares = self._signal
         centred = self._centred(prediction)
         total, squares = self._moments(centred)
-        product = self._total(centred * signal) - ratio(total * signal_total, self._n_stimuli)
+        product = self.total(centred * signal) - ratio(total * signal_total, self._n_stimuli)
         return ratio(product, np.sqrt(squares * signal_squares)).clip(-1, 1)
 
     def explained(self, prediction: np.ndarray) -> np.ndarray:
         """The share of the variance over single trials that the prediction accounts for."""
         squares = np.where(self.counts > 0, self.counts * (prediction - self.mean) ** 2 + self.within, 0)
-        return 1 - ratio(ratio(self._total(squares), self._n_trials), self.variance)
+        return 1 - ratio(ratio(self.total(squares), self._n_trials), self.variance)
 
     def feve(self, prediction: np.ndarray) -> np.ndarray:
         """The fraction of explainable variance explained; NaN if none is explainable, and never clipped."""

@@ -10,7 +10,9 @@ import xarray as xr
 from striate.errors import StriateError, listing, plural
 from striate.recordings.split import SPLITS
 from striate.recordings.trials import FEWEST_REPEATED
+from striate.registry import SCORES
 from striate.scoring.bootstrap import ALPHA, Estimate, ImageResamples, NeuronResamples
+from striate.scoring.definitions import Prediction
 from striate.scoring.metrics import Responses, ratio, varies
 from striate.scoring.noise import Drift, find_drift, signal_p
 from striate.study.schema import Statistics
@@ -132,16 +134,12 @@ class Scorer:
         """
         fit = fit[["prediction", "penalty", "n_weights", "status"]].load().sel(neuron=self.recording.neuron.values)
         validation, test = (fit.prediction.sel(stimulus=self.rows[name]).values for name in ("validation", "test"))
-        responses = self.steady_resampled
-        r, explained = self.resampled.r(test), responses.explained(test)
-        parts = {
-            "r": (r, np.ones_like(r)),
-            "feve": (explained, responses.explainable),
-            "ccnorm": (r, responses.r_ceiling),
-        }
+        prediction = Prediction(test, self.resampled, self.steady_resampled)
+        parts = {name: score.load()(prediction) for name, score in SCORES.items()}
+        corrected = [name for name, score in SCORES.items() if score.when == "reliable"]
         columns = {"neuron": fit.neuron.values, "penalty": fit.penalty.values}
         for name, (top, bottom) in parts.items():
-            values = np.where((self.noise_flag == "ok") | (name == "r"), ratio(top, bottom), np.nan)
+            values = np.where((self.noise_flag == "ok") | (name not in corrected), ratio(top, bottom), np.nan)
             columns |= Estimate(values, self.images.df).columns(name)
         table = pd.DataFrame(columns).assign(
             r_validation=self.validation.r(validation),
@@ -150,14 +148,13 @@ class Scorer:
             family=fit.family,
             status=fit.status.values,
         )
-        # A ratio of sums: one barely reliable neuron can swamp a mean of ratios.
         population = {
             name: self.population.pooled(np.nan_to_num(top[:, self.scored]), bottom[:, self.scored])
             for name, (top, bottom) in parts.items()
         }
         feve = Estimate(population["feve"], self.df)
         if not self.population_is_reliable or feve.value > MOST_FEVE or feve.interval()[0] > 1.05:
-            population |= {name: np.full_like(population["r"], np.nan) for name in ("feve", "ccnorm")}
+            population |= {name: np.full_like(population["r"], np.nan) for name in corrected}
         return table, population
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 from striate.errors import StriateError
 from striate.progress import progress
-from striate.recordings.recording import Images, batches
+from striate.stimuli.batches import Images, batches
 from striate.stimuli.geometry import crop_box, crop_shape, resized_shape
 from striate.storage import digest
 from striate.study.dataset import Framing

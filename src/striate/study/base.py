@@ -1,5 +1,6 @@
 """What every section of a study file has in common."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -23,6 +24,15 @@ def safe_name(name: str) -> str:
             "letters, digits, _ . and -"
         )
     return name
+
+
+def one_of(names: Collection[str]) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in names:
+            raise ValueError(f'"{name}" is not a choice. {suggestion(name, names)}')
+        return name
+
+    return AfterValidator(check)
 
 
 def _as_list(value: Any) -> Any:

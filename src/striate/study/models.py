@@ -13,10 +13,20 @@ from pydantic import (
     model_validator,
 )
 
-from striate.study.base import AnyNumber, Name, OneOrMore, Positive, Section, StudyPath, beside_study_file, safe_name
+from striate.registry import LIBRARY_NETWORK, MODELS, OWN_FEATURES, OWN_NETWORK, READOUTS, Registered
+from striate.study.base import (
+    AnyNumber,
+    Name,
+    OneOrMore,
+    Positive,
+    Section,
+    StudyPath,
+    beside_study_file,
+    one_of,
+    safe_name,
+)
 from striate.study.dataset import DataFile
 
-WITHOUT_WEIGHTS = ("pixels", "gabor", "ladder")  # to download or load
 GaborVariant = Literal[
     "base",
     "saturation",
@@ -31,7 +41,7 @@ GABOR_VARIANTS: tuple[GaborVariant, ...] = GaborVariant.__args__  # type: ignore
 
 
 class Readout(Section):
-    kind: Literal["lasso", "ridge", "factorised"] = "lasso"
+    kind: Annotated[str, one_of(READOUTS)] = "lasso"
     penalty: Literal["auto"] | Positive = "auto"
     solver: Literal["exact", "adam"] = "exact"
     family: Literal["auto", "poisson", "gaussian"] = "auto"
@@ -40,10 +50,6 @@ class Readout(Section):
     @classmethod
     def shorthand(cls) -> str:
         return "kind"
-
-    @property
-    def wanted_family(self) -> str:
-        return "gaussian" if self.kind == "ridge" else self.family
 
     @field_validator("penalty", mode="wrap")
     @classmethod
@@ -55,16 +61,7 @@ class Readout(Section):
 
     @model_validator(mode="after")
     def _settings_apply(self) -> Self:
-        if self.kind != "lasso":
-            self.refuse({"solver"}, "applies only to the lasso")
-        if self.kind == "factorised":
-            self.refuse({"penalty"}, "does not apply to the factorised readout, which stops early instead")
-        if self.kind == "ridge":
-            if self.family == "poisson":
-                raise ValueError("ridge minimises the squared error, so its family cannot be poisson")
-            self.refuse({"link"}, "applies only to the Poisson family")
-        if self.solver == "adam" and self.penalty == "auto":
-            raise ValueError('"solver: adam" needs a number for "penalty" (the authors used 0.03)')
+        READOUTS[self.kind].load()(self).check()
         return self
 
 
@@ -124,6 +121,16 @@ class Model(Section):
     def shorthand(cls) -> str:
         return "name"
 
+    @property
+    def called(self) -> str:
+        return self.label or self.name.rpartition("/")[2]
+
+    @property
+    def kind(self) -> Registered:
+        return (
+            OWN_FEATURES if self.features else OWN_NETWORK if self.factory else MODELS.get(self.name, LIBRARY_NETWORK)
+        )
+
     @field_validator("factory")
     @classmethod
     def _file_and_function(cls, factory: str | None, info: ValidationInfo) -> str | None:
@@ -138,29 +145,9 @@ class Model(Section):
     def _settings_apply(self) -> Self:
         if self.label is None:
             safe_name(self.name.rpartition("/")[2])
-        if self.factory and self.normalise is None:
-            raise ValueError(
-                f'state the input that {self.name} expects: "normalise: zscore", "normalise: imagenet" '
-                'or "normalise: {mean: ..., std: ...}"'
-            )
-        if self.features:
-            unused = {"factory", "normalise", "colour", "input_size", "sizes", "weights"}
-            self.refuse(unused, "does not apply to precomputed features")
-            self.features.refuse_all_but("features")
-        if self.input_size:
-            self.refuse({"sizes"}, 'cannot be set beside "input_size"')
-        if (self.factory or self.features) and self.name in WITHOUT_WEIGHTS:
+        if (self.factory or self.features) and self.name in MODELS and not MODELS[self.name].load().has_weights:
             raise ValueError(f'"{self.name}" is a built-in model: choose another name')
-        if self.name == "gabor":
-            self.refuse({"colour"}, "does not apply to gabor")
-        if self.name != "gabor":
-            self.refuse({"variants", "grid"}, "applies only to gabor")
-        if self.name == "ladder":
-            self.refuse({"colour", "readout"}, "does not apply to ladder")
-        else:
-            self.refuse({"stages", "core"}, "applies only to ladder")
-        if self.name in WITHOUT_WEIGHTS:
-            self.refuse({"layers", "weights", "init", "normalise", "input_size"}, f"does not apply to {self.name}")
+        self.kind.load()().check(self)
         return self
 
 

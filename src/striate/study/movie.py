@@ -1,13 +1,17 @@
 """A study with `kind: movie`."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, FiniteFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, FiniteFloat, NonNegativeInt, PositiveInt, field_validator, model_validator
 
+from striate.registry import READOUTS
 from striate.study.base import Name, OneOrMore, Positive, Section
 from striate.study.dataset import DataFile, Sides, files_of
+from striate.study.models import Readout
 from striate.study.schema import BaseStudy
+
+STATE_REPEATS = 10  # cortical state is followed in a sliding window of so many
 
 
 class Clip(Section):
@@ -98,19 +102,33 @@ class MovieModel(Section):
     def shorthand(cls) -> str:
         return "name"
 
+    @property
+    def called(self) -> str:
+        return self.label or self.name
+
 
 class MovieStudy(BaseStudy):
     kind: Literal["movie"]
     device: Literal["auto", "cpu"] = "auto"  # no movie model uses a GPU
     dataset: MovieDataset
     models: OneOrMore[MovieModel] = [MovieModel(name=name) for name in ("linear", "fourier_power", "rbf_svm")]
+    readout: Readout = Field({}, validate_default=True)  # of every model but the SVM
     window: Window = Window()
     folds: Folds = Folds()
     min_rate: Annotated[float, Field(ge=0)] = 1.0  # spikes a second; slower cells enter no mean
 
+    @field_validator("readout")
+    @classmethod
+    def _as_the_paper_unless_set(cls, readout: Readout) -> Readout:
+        kind = READOUTS[readout.kind].load()(readout)
+        if kind.needs_map or readout.solver != "exact":
+            raise ValueError("a movie's features have no map, and its readouts are solved exactly")
+        paper: dict[str, Any] = {"family": "poisson", "link": "exp"} if "link" in kind.settings else {}
+        return readout.model_copy(update=paper | readout.model_dump(exclude_unset=True))
+
     @model_validator(mode="after")
     def _labels_differ(self) -> Self:
-        labels = [model.label or model.name for model in self.models]
+        labels = [model.called for model in self.models]
         for label in labels:
             if labels.count(label) > 1:
                 raise ValueError(f'two entries of "models" are both called "{label}". Give one a "label"')

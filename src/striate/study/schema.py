@@ -1,10 +1,11 @@
 """A whole study. Defaults live here, so the paper's settings never leak into anyone else's."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from striate.study.base import AnyNumber, Name, OneOrMore, Positive, Section
+from striate.registry import FIGURES
+from striate.study.base import AnyNumber, Name, OneOrMore, Positive, Section, one_of
 from striate.study.dataset import Dataset
 from striate.study.models import Imagenet, Model, Readout
 
@@ -23,15 +24,19 @@ class Selection(Section):
 
 
 class Figure(Section):
-    plot: Literal["stimuli", "layers", "sizes", "controls", "best", "sweeps", "neurons", "audit", "subgroups", "stages"]
+    plot: Annotated[str, one_of(FIGURES)]
     models: AnyNumber[Selection] = []
     scatter: tuple[Selection, Selection] | None = None
 
+    @property
+    def shown(self) -> list[str]:
+        return [selection.model for selection in (*self.models, *(self.scatter or ()))]
+
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if self.plot != "stimuli" and not self.models:
+        if FIGURES[self.plot].when != "once" and not self.models:
             raise ValueError('list the "models" to plot')
-        if self.plot == "audit" and len(self.models) > 1:
+        if FIGURES[self.plot].when == "audited" and len(self.models) > 1:
             raise ValueError("an audit figure shows one model")
         if self.plot != "layers":
             self.refuse({"scatter"}, 'applies only to "plot: layers"')
@@ -68,7 +73,7 @@ class Study(BaseStudy):
     dataset: Dataset
     models: OneOrMore[Model]
     seeds: int = Field(1, ge=1, le=1000)
-    readout: Readout = Readout()
+    readout: Readout = Field(default_factory=Readout)
     audit: AuditSettings = AuditSettings()
     imagenet: Imagenet | None = None
     keep_activations: bool = False

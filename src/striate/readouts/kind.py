@@ -1,0 +1,77 @@
+"""What striate must know of a kind of readout. Planning asks too, so a kind imports its solver only to solve."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
+
+from striate.registry import READOUTS
+from striate.study.models import Readout
+
+if TYPE_CHECKING:
+    import numpy as np
+    import torch
+
+    from striate.readouts.design import Design
+    from striate.readouts.losses import Targets
+    from striate.readouts.solution import Solution
+
+_WHY_NOT = {
+    "solver": "applies only to the lasso",
+    "link": "applies only to the Poisson family",
+    "penalty": "does not apply to this readout",
+}
+
+
+class Problem(NamedTuple):
+    """One layer, and every neuron's responses."""
+
+    design: "Design"
+    shape: tuple[int, ...]  # of the layer
+    train: "Targets"
+    validation: "Targets"  # for the first of the design's held-out stimuli
+    trials: "np.ndarray"  # (repeat, training stimulus, neuron)
+    loss: int
+    penalty: "float | np.ndarray | Literal['auto']"
+    device: "torch.device"
+
+
+@dataclass(frozen=True)
+class ReadoutKind(ABC):
+    readout: Readout
+
+    title: ClassVar[str]
+    settings: ClassVar[tuple[str, ...]] = ("penalty",)  # with no "link", it minimises the squared error
+    needs_map: ClassVar[bool] = False
+
+    @abstractmethod
+    def solve(self, problem: Problem) -> "Solution": ...
+
+    @property
+    def family(self) -> str:
+        return self.readout.family if "link" in self.settings else "gaussian"
+
+    def check(self) -> None:
+        for name in _WHY_NOT.keys() - self.settings:
+            self.readout.refuse({name}, _WHY_NOT[name])
+        if self.readout.family not in ("auto", self.family):
+            raise ValueError(f"{self.readout.kind} minimises the squared error, so its family cannot be poisson")
+
+    def in_words(self, family: str) -> str:
+        """For the report's methods, given the family that the responses turned out to need."""
+        details = [f"{self.readout.link} link"] if family == "poisson" else []
+        if "penalty" in self.settings:
+            penalty = "chosen on validation images" if self.readout.penalty == "auto" else self.readout.penalty
+            details += ["solved exactly" if self.readout.solver == "exact" else "trained by Adam", f"penalty {penalty}"]
+        return f"{family.capitalize()} {self.title}" + (f" ({', '.join(details)})" if details else "")
+
+    def slowness(self) -> float:
+        """Its time, as a multiple of the lasso's at a fixed penalty."""
+        return 30
+
+    def working_bytes(self, features: int, images: int, neurons: int) -> float:
+        """Its memory beyond the design's. By default: a transposed copy, and a weight for every feature."""
+        return features * (8 * images + 60 * neurons)
+
+
+def readout_kind(readout: Readout) -> ReadoutKind:
+    return READOUTS[readout.kind].load()(readout)

@@ -1,0 +1,21 @@
+"""The dense readout."""
+
+from typing import TYPE_CHECKING
+
+from striate.readouts.kind import Problem, ReadoutKind
+
+if TYPE_CHECKING:
+    from striate.readouts.solution import Solution
+
+
+class Ridge(ReadoutKind):
+    title = "ridge regression"
+
+    def solve(self, problem: Problem) -> "Solution":
+        from striate.readouts.ridge import solve_ridge
+
+        return solve_ridge(problem.design, problem.train, problem.penalty, problem.validation, problem.device)
+
+    def working_bytes(self, features: int, images: int, neurons: int) -> float:
+        eigenvectors = 16 * min(features, images) ** 2
+        return super().working_bytes(features, images, neurons) + eigenvectors

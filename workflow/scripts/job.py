@@ -1,3 +1,0 @@
-from striate.pipeline.worker import run
-
-run(snakemake)
