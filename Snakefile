@@ -4,7 +4,7 @@
 from striate.pipeline.launch import Launch
 
 launch = Launch(workflow)
-plan, study = launch.plan, launch.plan.study
+plan, study, shares = launch.plan, launch.plan.study, launch.shares
 
 
 include: "workflow/rules/common.smk"

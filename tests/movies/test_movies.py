@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import ROOT, command, plan_study, run_study, snakemake, table, write_study
+from helpers import ROOT, command, fit_times, plan_study, refitted, run_study, snakemake, table, write_study
 from scipy.io import savemat
 from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
@@ -302,3 +302,18 @@ def test_a_nonlinear_model_beats_linear_on_the_complex_cell(real_data, workdir):
     snakemake()
     areas = table("means").set_index("model").auc
     assert areas["fourier_power"] > areas["linear"] + 0.02
+
+
+def test_a_movie_takes_any_readout_and_shares_the_fits_keys(workdir):
+    dataset = {"name": "simulated", "seconds": 60, "n_neurons": 3}
+    settings = {"kind": "movie", "dataset": dataset, "models": ["linear"], "folds": {"count": 2, "block_seconds": 5}}
+    lasso, before = run_study(**settings), fit_times()
+    Path("results/s/fits/linear/fold1.zarr/prediction/0.0").unlink()
+    assert run_study(**settings).equals(lasso)
+    assert refitted(before) == {"linear/fold1.zarr"}
+    ridge = run_study(report=True, readout="ridge", **settings)
+    assert ridge.auc.max() == pytest.approx(lasso.auc.max(), abs=0.05)
+    assert not np.allclose(ridge.penalty, lasso.penalty)
+    assert "Gaussian ridge regression" in Path("results/s/report.html").read_text()
+    with pytest.raises(StriateError, match="no map"):
+        plan_study(readout="factorised", **settings)

@@ -19,7 +19,7 @@ rule preprocess:
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources("preprocess"),
+        **shares.resources("preprocess"),
     params:
         framing=plain(study.dataset.framing),
         size=lambda wildcards: plan.stimuli[wildcards.stimuli].size,
@@ -41,7 +41,7 @@ rule simulate_known_depth:
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources("simulate_known_depth"),
+        **shares.resources("simulate_known_depth"),
     params:
         each=study.audit.known_depth,
         code=code_of("images/simulate_known_depth"),
@@ -61,7 +61,7 @@ rule train_network:
         ENVIRONMENT
     threads: 8 * processes
     resources:
-        **launch.gpu(processes),
+        **shares.gpu(processes),
         nodes=1,  # its processes meet on the loopback address
         mem_mb=16_000 * processes,
         disk_mb=5_000,
@@ -83,13 +83,13 @@ rule extract:
         f"{RESULTS}/logs/extract/{{model}}-{{run}}-part{{part}}.log",
     benchmark:
         f"{RESULTS}/benchmarks/extract/{{model}}-{{run}}-part{{part}}.tsv"
-    priority: launch.longest_first
+    priority: shares.longest_first
     conda:
         ENVIRONMENT
-    threads: launch.threads("extract")
+    threads: shares.threads("extract")
     resources:
-        **launch.resources("extract"),
-        **launch.gpu(),
+        **shares.resources("extract"),
+        **shares.gpu(),
     params:
         **block_params("images/extract"),
     script:
@@ -108,13 +108,13 @@ rule fit:
         f"{RESULTS}/logs/fit/{{model}}-{{run}}-part{{part}}.log",
     benchmark:
         f"{RESULTS}/benchmarks/fit/{{model}}-{{run}}-part{{part}}.tsv"
-    priority: lambda wildcards: 10 + launch.longest_first(wildcards)
+    priority: lambda wildcards: 10 + shares.longest_first(wildcards)
     conda:
         ENVIRONMENT
-    threads: launch.threads("fit")
+    threads: shares.threads("fit")
     resources:
-        **launch.resources("fit"),
-        **launch.gpu(),
+        **shares.resources("fit"),
+        **shares.gpu(),
     params:
         **block_params("images/fit"),
     script:

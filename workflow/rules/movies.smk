@@ -18,9 +18,9 @@ rule fit:
         f"{RESULTS}/benchmarks/fit/{{model}}-fold{{fold}}.tsv"
     conda:
         ENVIRONMENT
-    threads: launch.threads("fit")
+    threads: shares.threads("fit")
     resources:
-        **launch.resources("fit"),
+        **shares.resources("fit"),
     params:
         kind=lambda wildcards: plan.entries[wildcards.model].name,
         readout=plain(study.readout),
@@ -43,7 +43,7 @@ rule describe_neurons:
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources("describe_neurons"),
+        **shares.resources("describe_neurons"),
     params:
         min_rate=float(study.min_rate),
         history=study.window.history,
@@ -64,7 +64,7 @@ rule score:
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources("score"),
+        **shares.resources("score"),
     params:
         code=code_of("movies/score"),
     script:
@@ -84,7 +84,7 @@ rule statistics:
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources("statistics"),
+        **shares.resources("statistics"),
     params:
         models=plan.models,
         statistics=plain(study.statistics),
@@ -110,7 +110,7 @@ rule plot:
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources("plot"),
+        **shares.resources("plot"),
     params:
         statistics=plain(study.statistics),
         code=lambda wildcards: code_of("movies/plot", MOVIE_FIGURES[wildcards.figure].module),
@@ -132,7 +132,7 @@ rule write_report:
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources("write_report"),
+        **shares.resources("write_report"),
     params:
         study=plain(study),
         figures=list(plan.figures),

@@ -36,7 +36,7 @@ rule read_recording:
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources("read_recording"),
+        **shares.resources("read_recording"),
     params:
         **recording_params,
     script:

@@ -14,7 +14,7 @@ rule plot:
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources("plot"),
+        **shares.resources("plot"),
     params:
         figure=lambda wildcards: plain(plan.figures[wildcards.figure]),
         omitted=lambda wildcards: [o for o in plan.chosen.omitted if o["model"] in plan.figures[wildcards.figure].shown],
@@ -38,7 +38,7 @@ rule tabulate:
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources("tabulate"),
+        **shares.resources("tabulate"),
     params:
         networks=lambda wildcards: plan.architectures[wildcards.table],
         code=code_of("images/tabulate"),
@@ -59,7 +59,7 @@ rule write_report:
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources("write_report"),
+        **shares.resources("write_report"),
     params:
         study=plain(study),
         figures={name: plain(figure) for name, figure in plan.figures.items()},

@@ -16,7 +16,7 @@ rule describe_neurons:
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources("describe_neurons"),
+        **shares.resources("describe_neurons"),
     params:
         code=code_of("images/describe_neurons"),
     script:
@@ -38,7 +38,7 @@ rule score:
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources("score"),
+        **shares.resources("score"),
     params:
         runs=runs_of,
         resamples=study.statistics.resamples,
@@ -59,10 +59,10 @@ rule compare_families:
         f"{RESULTS}/benchmarks/compare_families/{{model}}.tsv"
     conda:
         ENVIRONMENT
-    threads: launch.threads("compare_families")
+    threads: shares.threads("compare_families")
     resources:
-        **launch.resources("compare_families"),
-        **launch.gpu(),
+        **shares.resources("compare_families"),
+        **shares.gpu(),
     params:
         runs=runs_of,
         statistics=plain(study.statistics),
@@ -84,7 +84,7 @@ rule statistics:
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources("statistics"),
+        **shares.resources("statistics"),
     params:
         models=plan.models,
         audited=tuple(plan.chosen.networks),

@@ -37,6 +37,11 @@ class Internals:
     def config_overrides(self) -> dict[str, Any]:
         return dict(self.workflow.config_settings.config)
 
+    @property
+    def is_main(self) -> bool:
+        """On a cluster, each job reads the Snakefile again."""
+        return self.workflow.is_main_process
+
     def around_planning(self, before: Callable[[], None], after: Callable[[], None]) -> None:
         """Call these as Snakemake decides which jobs are due. What follows is not known until then."""
         build = self.workflow._build_dag
@@ -49,10 +54,10 @@ class Internals:
             settings.rerun_triggers = frozenset(settings.rerun_triggers) - {RerunTrigger.CODE}
             # striate's own lock ends with its process, and leaves the folder's other studies free to run.
             records.lock = records.unlock = records.noop
-            if self.workflow.is_main_process:
+            if self.is_main:
                 before()
             build()
-            if self.workflow.is_main_process:
+            if self.is_main:
                 after()
 
         self.workflow._build_dag = build_dag

@@ -65,6 +65,10 @@ class Plan(ABC):
     def refuse_too_much_to_keep(self) -> None:  # noqa: B027
         """For a study that keeps more than its jobs' own outputs."""
 
+    @property
+    def possible_fits(self) -> dict[Path, str]:
+        return {fit: code for block in self.blocks.values() for fit, code in block.possible_fits.items()}
+
     def resources(self, rule: str, wildcards: Mapping[str, str]) -> Resources:
         return self.special_resources.get((rule, job_name(wildcards)), self.usual_resources)
 

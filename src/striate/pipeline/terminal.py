@@ -32,6 +32,7 @@ class OverallProgress:
     def __init__(self) -> None:
         columns, console = (BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}")), Console(stderr=True)
         self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_interactive)
+        self._left: dict[int, float] = {}
 
     def start(self, work: Mapping[int, float]) -> None:
         """`work` is each job's expected time, in any unit."""
@@ -43,7 +44,8 @@ class OverallProgress:
         atexit.register(self._bar.live.stop)  # after Ctrl-C too, the cursor must come back
 
     def finished(self, job: int) -> None:
-        self._left.pop(job, None)
+        if self._left.pop(job, None) is None:
+            return
         now, done = time.monotonic(), 1 - sum(self._left.values()) / self._total
         status = f"{self._jobs - len(self._left)} of {self._jobs} jobs"
         if self._left and done > 0.02:

@@ -18,7 +18,7 @@ import psutil
 
 from striate.errors import StriateError
 from striate.memo import MEMO
-from striate.pipeline.machine import claim_gpus
+from striate.pipeline.machine import claim_gpus, usable_gpus
 from striate.progress import log
 from striate.storage import digest, store_attributes, write_text
 
@@ -92,7 +92,8 @@ def running(snakemake: Any, is_long: bool = False) -> Iterator[Job]:
     log.handlers = [terminal, logfile]
     log.setLevel(logging.INFO)
     logging.raiseExceptions = False  # a log that cannot be written must not hide why
-    locks = claim_gpus(os.environ.get("CUDA_VISIBLE_DEVICES", "").split(","), job.gpus) if job.gpus else []
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    locks = claim_gpus(visible.split(",") if visible else usable_gpus(), job.gpus) if job.gpus else []
     try:
         yield job
     except Exception as error:
