@@ -50,15 +50,11 @@ def edit(tmp_path, monkeypatch):
     copy = shutil.copytree(fingerprints.PACKAGE, tmp_path / "edited", ignore=shutil.ignore_patterns("__pycache__"))
     monkeypatch.setattr(fingerprints, "PACKAGE", copy)
 
-    def forget():
-        fingerprints.modules.cache_clear()
-        fingerprints.fingerprint.cache_clear()
-
     def replace(file, old, new):
         text = (copy / file).read_text()
         assert old in text
         (copy / file).write_text(text.replace(old, new, 1))
-        forget()
+        fingerprints.forget()
 
     yield replace
-    forget()
+    fingerprints.forget()

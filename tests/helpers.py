@@ -1,5 +1,6 @@
 """Ways of running a study, and a loopback server for downloads."""
 
+import glob
 import http.server
 import io
 import os
@@ -105,7 +106,9 @@ def table(name, study="s"):
 def fit_times(study="s"):
     """When each stored fit was written."""
     fits = Path(f"results/{study}/fits")
-    return {str(p.parent.relative_to(fits)): p.stat().st_mtime_ns for p in fits.glob("**/[!.]*.zarr/.zattrs")}
+    # Path.glob would enter a fit that is being written, and fail as it is renamed.
+    names = glob.glob("**/*.zarr", root_dir=fits, recursive=True)  # noqa: PTH207
+    return {name: (fits / name / ".zattrs").stat().st_mtime_ns for name in names}
 
 
 def snapshot(folder):

@@ -42,6 +42,12 @@ def modules() -> dict[str, tuple[str, list[str]]]:
     return remembered(digest(sources), [], read)
 
 
+def forget() -> None:
+    """Read the package again when next asked."""
+    modules.cache_clear()
+    fingerprint.cache_clear()
+
+
 def imported_by(*names: str) -> set[str]:
     """These modules, their packages, and every module of striate that they import in turn."""
     found, pending = set(), list(names)

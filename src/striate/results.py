@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from striate.errors import StriateError, reading, suggestion
-from striate.features.source import Layer
+from striate.features.source import Layer, Source
 from striate.fitting.stored import identity
 from striate.inference.scores import LAYER, Scores
 from striate.models.kind import TrainedKind, model_kind
@@ -95,8 +95,21 @@ class Results:
                 fit = _read_fit(run.fit_path(self.folder, key.layer))
                 if not identity(fit.attrs).items() <= identity(self.recording.attrs).items():
                     raise StriateError(f"The recording has changed since {model} was fitted. Run the study again.")
+                if not _is_fit_of(run, fit):
+                    raise StriateError(
+                        f"{model} has been fitted with other settings since it was scored. Finish the study's run, "
+                        "or if nothing is due run it with --forcerun score."
+                    )
                 return FittedModel(self, run, fit)
         raise StriateError(f'The study has no fit with {selection} and seed={seed}. See table("layers").')
+
+
+def _is_fit_of(run: Run, fit: xr.Dataset) -> bool:
+    """Its files are compared by content, when they are needed."""
+    files = {"weights", "code", "factory", "features"}
+    source = Source(**{name: value for name, value in fit.source.items() if name not in files})
+    same_source = source.model_dump(exclude=files) == run.source.model_dump(exclude=files)
+    return same_source and fit.readout == run.readout.model_dump() and len(fit.files_sha256) == len(run.source.files)
 
 
 def _read_fit(path: Path) -> xr.Dataset:

@@ -119,9 +119,11 @@ def store_attributes(path: Path) -> dict[str, Any]:
         attributes = json.loads((path / ".zattrs").read_text(encoding="utf-8"))
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return {}
-    if attributes.get("format_version") != FORMAT_VERSION:
+    if "format_version" not in attributes:
+        return {}
+    if attributes["format_version"] != FORMAT_VERSION:
         raise StriateError(
-            f"{path} has format version {attributes.get('format_version')}, but this striate reads version "
+            f"{path} has format version {attributes['format_version']}, but this striate reads version "
             f"{FORMAT_VERSION}. Upgrade striate, or give the study a new name to start afresh."
         )
     return attributes

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import OWN_FILES, due, fit_times, refitted, run_study, table, workflow
+from helpers import OWN_FILES, due, fit_times, refitted, run_study, table, workflow, write_study
 from safetensors.torch import save_file
 
 import striate
-from striate import StriateError
+from striate import StriateError, fingerprints
+from striate.pipeline import launch
 
 FIT = Path("results/s/fits/pixels/base-40px/pixels.zarr")
 MODELS = ["pixels", {"name": "pixels", "label": "coarse", "sizes": [7]}]
@@ -59,6 +60,7 @@ def test_any_other_damaged_result_is_made_again_and_refits_nothing(lab):
         ("stimuli/40px.zarr/.zmetadata", truncate),
         ("resamples/pixels.zarr/resampled/0.0", Path.unlink),
         ("tables/models/pixels.csv", truncate),
+        ("recording.zarr/.zattrs", lambda path: path.write_text("{}")),
         ("fits/pixels/runs.json", Path.unlink),
     ]:
         harm(Path("results/s", file))
@@ -76,6 +78,29 @@ def test_a_setting_is_noticed_though_snakemakes_records_are_lost(lab):
     assert not refitted(before)
     shutil.rmtree(".snakemake")
     assert set(run_study(readout={"penalty": 0.5}).penalty) == {0.5}
+
+
+def test_a_fit_that_is_newer_than_its_scores_is_not_loaded(lab):
+    run_study()
+    write_study(readout={"link": "exp"})
+    workflow("--until", "fit")
+    with pytest.raises(StriateError, match="other settings since it was scored"):
+        striate.open_study("results/s").load("pixels")
+    workflow("statistics")
+    model = striate.open_study("results/s").load("pixels")
+    np.testing.assert_allclose(model.predict(lab[0][model.fit.stimulus]), model.fit.prediction, rtol=0.01)
+
+
+def test_code_that_changes_during_a_run_is_recorded_as_each_job_found_it(lab, edit, monkeypatch):
+    def change_the_solver(*_):
+        file = fingerprints.PACKAGE / "readouts/lasso.py"
+        file.write_text(file.read_text() + "CHANGED = 1\n")
+
+    monkeypatch.setattr(launch, "keep_fits_of_other_code", change_the_solver)  # which runs between plan and jobs
+    run_study()
+    assert not due("statistics")
+    edit("readouts/lasso.py", "CHANGED = 1\n", "")
+    assert "fit" in due("statistics")
 
 
 def test_a_recording_that_fails_to_import_loses_nothing_and_stays_due(lab):
@@ -123,6 +148,8 @@ def test_an_upgrade_keeps_the_whole_earlier_study_once_and_refits_only_what_it_c
     assert earlier.load("pixels_ridge").fit.code != striate.open_study("results/s").load("pixels_ridge").fit.code
     assert earlier.load("pixels_ridge").predict(lab[0]).shape == (150, 3)
     np.testing.assert_array_equal(earlier.table("scores").r, expected.r)
+    edit("models/study_runs.py", '"init": model.init', '"init": "kaiming"')
+    assert "The earlier results are kept in" in workflow("--force", "pixels")
 
 
 def test_a_study_opens_and_predicts_wherever_it_is_moved(lab, workdir, monkeypatch):

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import ROOT, command, fit_times, plan_study, refitted, run_study, snakemake, table, write_study
+from helpers import ROOT, command, fit_times, plan_study, refitted, run_study, snakemake, table, workflow, write_study
 from scipy.io import savemat
 from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
@@ -304,7 +304,7 @@ def test_a_nonlinear_model_beats_linear_on_the_complex_cell(real_data, workdir):
     assert areas["fourier_power"] > areas["linear"] + 0.02
 
 
-def test_a_movie_takes_any_readout_and_shares_the_fits_keys(workdir):
+def test_a_movie_takes_any_readout_and_shares_the_fits_keys(workdir, monkeypatch):
     dataset = {"name": "simulated", "seconds": 60, "n_neurons": 3}
     settings = {"kind": "movie", "dataset": dataset, "models": ["linear"], "folds": {"count": 2, "block_seconds": 5}}
     lasso, before = run_study(**settings), fit_times()
@@ -315,5 +315,10 @@ def test_a_movie_takes_any_readout_and_shares_the_fits_keys(workdir):
     assert ridge.auc.max() == pytest.approx(lasso.auc.max(), abs=0.05)
     assert not np.allclose(ridge.penalty, lasso.penalty)
     assert "Gaussian ridge regression" in Path("results/s/report.html").read_text()
+    before = fit_times()
+    copies = {"copies": ("bin", np.arange(3000) % 2500)}
+    monkeypatch.setattr("striate.movies.recording._copies", lambda clips: copies)
+    workflow("statistics", "--forcerun", "read_recording")
+    assert len(refitted(before)) == 2
     with pytest.raises(StriateError, match="no map"):
         plan_study(readout="factorised", **settings)

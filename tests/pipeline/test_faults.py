@@ -147,6 +147,14 @@ def test_a_figures_setting_or_code_refits_nothing(lab, edit):
     assert set(due()) == {"plot", "write_report"}
 
 
+def test_a_figure_that_the_study_drops_is_removed_but_not_the_users_own(lab):
+    run_study(report=True, figures={"mine": {"plot": "stimuli"}})
+    Path("results/s/figures/poster.txt").touch()
+    run_study(report=True)
+    assert not list(Path("results/s/figures").glob("mine.*"))
+    assert Path("results/s/figures/poster.txt").exists()
+
+
 def test_activations_with_a_missing_chunk_are_extracted_again(lab):
     expected = run_study(keep_activations=True)
     before = fit_times()

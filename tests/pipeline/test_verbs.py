@@ -66,6 +66,11 @@ def test_until_stops_at_a_rule(lab):
     assert set(fit_times()) == EVERY_FIT
     assert not Path("results/s/tables/models").exists()
     assert "fit" not in due()
+    workflow("statistics")
+    write_study(**STUDY, readout={"link": "exp"})
+    output = workflow("--until", "fit", STRIATE_BRIEF="1")
+    assert "Running 4 jobs" in output
+    assert "Findings" not in output
 
 
 def test_touch_marks_results_as_current_without_running_anything(fitted):

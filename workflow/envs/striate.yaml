@@ -1,5 +1,5 @@
 # For `--use-conda`. The script beside this file adds the packages of envs/requirements.lock.
-channels: [conda-forge, nodefaults]
+channels: [conda-forge]
 dependencies:
   - python=3.11
   - pip

@@ -11,7 +11,7 @@ import re
 from striate.fingerprints import PACKAGE
 from striate.memo import signature
 from striate.models.kind import TrainedKind, model_kind
-from striate.pipeline.plan import code_of, job_name
+from striate.pipeline.plan import job_name
 from striate.registry import FIGURES, MOVIE_FIGURES, READOUTS, SCORES
 from striate.storage import content_digest
 from striate.study.load import WORKFLOW_ROOT, read_yaml
@@ -31,7 +31,6 @@ ENVIRONMENT = "../envs/striate.yaml"
 os.environ.update(STRIATE_PACKAGE=str(PACKAGE), STRIATE_LOCK=str(WORKFLOW_ROOT / "envs" / "requirements.lock"))
 
 KIND = "movies" if study.kind == "movie" else "images"
-SCORE_MODULES = [score.module for score in SCORES.values()]
 TEMPLATES = content_digest(PACKAGE / "report" / "templates")
 
 
@@ -61,7 +60,7 @@ def users_files(paths):
 
 
 def flags_of(model):
-    return [str(block.flag) for block in plan.blocks.values() if plan.results / "flags" / model in block.flag.parents]
+    return [str(block.flag) for block in plan.blocks.values() if block.model == model]
 
 
 def part_of(wildcards):
@@ -83,7 +82,8 @@ def sources_of(runs):
     }
 
 
-def modules_of(run):
+def modules_of(wildcards):
+    run = part_of(wildcards)
     return run.source.kind.module, READOUTS[run.readout.kind].module
 
 
@@ -92,7 +92,7 @@ def block_params(script):
         "run": lambda wildcards: plain(part_of(wildcards)),
         "keep_activations": study.keep_activations,
         "files": lambda wildcards: signature(part_of(wildcards).source.files),
-        "code": lambda wildcards: code_of(script, *modules_of(part_of(wildcards))),
+        "code": launch.code(script, using=modules_of),
     }
 
 

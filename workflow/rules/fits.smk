@@ -24,7 +24,7 @@ rule preprocess:
         framing=plain(study.dataset.framing),
         size=lambda wildcards: plan.stimuli[wildcards.stimuli].size,
         colour=lambda wildcards: plan.stimuli[wildcards.stimuli].colour,
-        code=code_of("images/preprocess"),
+        code=launch.code("images/preprocess"),
     script:
         "../scripts/images/preprocess.py"
 
@@ -44,7 +44,7 @@ rule simulate_known_depth:
         **shares.resources("simulate_known_depth"),
     params:
         each=study.audit.known_depth,
-        code=code_of("images/simulate_known_depth"),
+        code=launch.code("images/simulate_known_depth"),
     script:
         "../scripts/images/simulate_known_depth.py"
 

@@ -26,7 +26,7 @@ rule fit:
         readout=plain(study.readout),
         window=lambda wildcards: plain(plan.window_of(wildcards.model)),
         folds=study.folds.model_dump(exclude={"count"}),
-        code=code_of("movies/fit", READOUTS[study.readout.kind].module),
+        code=launch.code("movies/fit", using=lambda wildcards: [READOUTS[study.readout.kind].module]),
     script:
         "../scripts/movies/fit.py"
 
@@ -47,7 +47,7 @@ rule describe_neurons:
     params:
         min_rate=float(study.min_rate),
         history=study.window.history,
-        code=code_of("movies/describe_neurons"),
+        code=launch.code("movies/describe_neurons"),
     script:
         "../scripts/movies/describe_neurons.py"
 
@@ -66,7 +66,7 @@ rule score:
     resources:
         **shares.resources("score"),
     params:
-        code=code_of("movies/score"),
+        code=launch.code("movies/score"),
     script:
         "../scripts/movies/score.py"
 
@@ -89,7 +89,7 @@ rule statistics:
         models=plan.models,
         statistics=plain(study.statistics),
         published=read_yaml(PUBLISHED),
-        code=code_of("movies/statistics"),
+        code=launch.code("movies/statistics"),
     script:
         "../scripts/movies/statistics.py"
 
@@ -113,7 +113,7 @@ rule plot:
         **shares.resources("plot"),
     params:
         statistics=plain(study.statistics),
-        code=lambda wildcards: code_of("movies/plot", MOVIE_FIGURES[wildcards.figure].module),
+        code=launch.code("movies/plot", using=lambda wildcards: [MOVIE_FIGURES[wildcards.figure].module]),
     script:
         "../scripts/movies/plot.py"
 
@@ -136,6 +136,7 @@ rule write_report:
     params:
         study=plain(study),
         figures=list(plan.figures),
-        code=code_of("movies/write_report") + TEMPLATES,
+        code=launch.code("movies/write_report"),
+        templates=TEMPLATES,
     script:
         "../scripts/movies/write_report.py"

@@ -3,7 +3,7 @@
 recording_params = {
     "dataset": plain(plan.dataset),
     "files": lambda wildcards: signature(plan.dataset.files),
-    "code": code_of(f"{KIND}/read_recording") + code_of("import_recording"),
+    "code": launch.code(f"{KIND}/read_recording", "import_recording"),
 }
 
 

@@ -20,7 +20,7 @@ rule plot:
         omitted=lambda wildcards: [o for o in plan.chosen.omitted if o["model"] in plan.figures[wildcards.figure].shown],
         margin=study.statistics.margin,
         framing=plain(study.dataset.framing),
-        code=lambda wildcards: code_of("images/plot", FIGURES[plan.figures[wildcards.figure].plot].module),
+        code=launch.code("images/plot", using=lambda wildcards: [FIGURES[plan.figures[wildcards.figure].plot].module]),
     script:
         "../scripts/images/plot.py"
 
@@ -41,7 +41,7 @@ rule tabulate:
         **shares.resources("tabulate"),
     params:
         networks=lambda wildcards: plan.architectures[wildcards.table],
-        code=code_of("images/tabulate"),
+        code=launch.code("images/tabulate"),
     script:
         "../scripts/images/tabulate.py"
 
@@ -68,6 +68,7 @@ rule write_report:
         model_account=tuple(plan.chosen.account),
         inputs=plan.inputs,
         trained={recipe.network: str(path) for path, recipe in plan.chosen.training.items()},
-        code=code_of("images/write_report") + TEMPLATES,
+        code=launch.code("images/write_report"),
+        templates=TEMPLATES,
     script:
         "../scripts/images/write_report.py"

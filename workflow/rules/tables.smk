@@ -18,7 +18,7 @@ rule describe_neurons:
     resources:
         **shares.resources("describe_neurons"),
     params:
-        code=code_of("images/describe_neurons"),
+        code=launch.code("images/describe_neurons"),
     script:
         "../scripts/images/describe_neurons.py"
 
@@ -42,7 +42,7 @@ rule score:
     params:
         runs=runs_of,
         resamples=study.statistics.resamples,
-        code=code_of("images/score", *SCORE_MODULES),
+        code=launch.code("images/score", using=lambda wildcards: [score.module for score in SCORES.values()]),
     script:
         "../scripts/images/score.py"
 
@@ -66,7 +66,7 @@ rule compare_families:
     params:
         runs=runs_of,
         statistics=plain(study.statistics),
-        code=code_of("images/compare_families"),
+        code=launch.code("images/compare_families"),
     script:
         "../scripts/images/compare_families.py"
 
@@ -92,6 +92,6 @@ rule statistics:
         framing=plain(study.dataset.framing),
         published=read_yaml(PUBLISHED) if plan.claims else None,
         departures=plan.departures,
-        code=code_of("images/statistics"),
+        code=launch.code("images/statistics"),
     script:
         "../scripts/images/statistics.py"

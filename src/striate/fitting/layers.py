@@ -31,10 +31,10 @@ ANALYSES: dict[str, dict[str, Any]] = {
 
 
 def code_of_fits(run: Run, analysis: str = "") -> str:
-    """It includes the code that makes a fit's inputs, so that what an upgrade outdates is known before any job."""
+    """It includes the code that sets up a fit, so that what an upgrade outdates is known before any job runs."""
     twins = ["striate.recordings.known_depth"] if analysis == "known_depth" else []
     used = run.source.kind.module, READOUTS[run.readout.kind].module
-    return fitting_code(__name__, "striate.stimuli.preprocess", *used, *twins)
+    return fitting_code(__name__, "striate.stimuli.preprocess", "striate.models.study_runs", *used, *twins)
 
 
 @dataclass

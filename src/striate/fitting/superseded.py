@@ -1,6 +1,5 @@
 """Keeping the results that a new recording, or a new version of striate, is about to replace."""
 
-import os
 from collections.abc import Mapping, Sequence
 from datetime import date
 from itertools import count
@@ -40,11 +39,9 @@ def keep_fits_of_other_code(results: Path, code: Mapping[Path, str]) -> None:
 
 def clear_for_recording(results: Path, recording: Path) -> None:
     """If any fit is of another recording or split, move every result aside."""
-    wanted, outdated = identity(store_attributes(recording)), []
-    for folder, inside, _ in os.walk(results / "fits"):
-        stores = [Path(folder, name) for name in inside if name.endswith(".zarr") and Path(folder).name != "fits"]
-        inside[:] = [name for name in inside if Path(folder, name) not in stores]
-        outdated += [fit for fit in stores if (stored := store_attributes(fit)) and identity(stored) != wanted]
+    wanted = identity(store_attributes(recording))
+    fits = (results / "fits").glob("*/**/[!.]*.zarr")
+    outdated = [fit for fit in fits if (stored := store_attributes(fit)) and identity(stored) != wanted]
     if outdated:
         _set_aside(results, outdated, "The recording or its split has changed.")
         for name in _RESULTS:

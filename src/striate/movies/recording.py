@@ -55,6 +55,7 @@ class MovieRecording:
             | {
                 "bin_rate": self.bin_rate,
                 "images_sha256": digest(checksum("frames"), self.notes["movie_shape"]),
+                "split_sha256": digest(checksum("copies")),  # test bins that repeat training bins are dropped
                 "responses_sha256": digest(checksum("counts"), labels["neuron"].tolist(), sessions, self.bin_rate),
             },
         )

@@ -1,8 +1,9 @@
 """The plan of a study with images."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from striate.errors import plural
 from striate.features.source import DOWNLOADS, Download, Layer, Source
 from striate.fitting.layers import ANALYSES, code_of_fits
 from striate.models.kind import DEFAULT_SIZE, TrainedKind, model_kind
@@ -62,7 +63,9 @@ class ImagePlan(Plan):
         self._name_targets()
 
     def summary(self) -> str:
-        lines = [f"striate: {self.study.study} has {self.n_fits:,} fits of {self.data.n_neurons:,} neurons."]
+        lines = [
+            f"striate: {self.study.study} has {plural(self.n_fits, 'fit')} of {plural(self.data.n_neurons, 'neuron')}."
+        ]
         if further := sum(len(run.layers) * len(run.audit) for run in self.runs):
             lines[0] += f" The audit adds {further:,}."
         lines += ["  {model}: {why}".format(**o) for o in self.chosen.omitted if o["why"].startswith("not run")]
@@ -95,22 +98,20 @@ class ImagePlan(Plan):
     def _plan_blocks(self, run: Run) -> None:
         is_trained = isinstance(model_kind(run.source), TrainedKind)
         budget = 0 if is_trained else min(BLOCK_FEATURES, BLOCK_VALUES // self.data.n_images)
-        code = {analysis: code_of_fits(run, analysis) for analysis in ANALYSES}
         for number, layers in enumerate(_blocks(run.layers, budget), 1):
-
-            def fits(analyses: Sequence[str], layers: Sequence[Layer] = layers) -> dict[Path, str]:
-                return {
-                    run.fit_path(self.results, layer.name, each): code[each] for layer in layers for each in analyses
-                }
-
-            name, flag = (
-                f"{run.model}-{run.name}-{number}",
-                self.results / "flags" / run.model / run.name / f"part{number}.done",
-            )
+            name = f"{run.model}-{run.name}-{number}"
+            flag = self.results / "flags" / run.model / run.name / f"part{number}.done"
             self.parts[name] = part = run.model_copy(update={"layers": layers})
-            self.blocks[name] = Block(flag, fits(["", *run.audit]), fits(list(ANALYSES)))
+            self.blocks[name] = Block(run.model, flag, self._fits(part, ["", *run.audit]), self._fits(part, ANALYSES))
             needed = resources.for_block(self.study, self.data, part)
             self.special_resources["extract", name] = self.special_resources["fit", name] = needed
+
+    def _fits(self, run: Run, analyses: Collection[str]) -> dict[Path, str]:
+        return {
+            run.fit_path(self.results, layer.name, analysis): code_of_fits(run, analysis)
+            for layer in run.layers
+            for analysis in analyses
+        }
 
     def _plan_family_checks(self) -> list[str]:
         """The models with a lasso readout. Any of their layers may be the one to refit."""

@@ -58,6 +58,7 @@ class Internals:
                 before()
             build()
             if self.is_main:
+                self.workflow.dag.cleanup()  # of the jobs beyond --until
                 after()
 
         self.workflow._build_dag = build_dag

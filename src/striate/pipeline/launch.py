@@ -4,7 +4,7 @@ import logging
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,13 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from striate.errors import StriateError, listing
+from striate.fingerprints import forget
 from striate.fitting.superseded import keep_fits_of_other_code
 from striate.memo import MEMO
 from striate.pipeline.internals import Internals
+from striate.pipeline.plan import code_of
 from striate.pipeline.planning import plan_study
-from striate.pipeline.resources import refuse_beyond_limits
+from striate.pipeline.resources import Resources, refuse_beyond_limits
 from striate.pipeline.shares import Shares
 from striate.pipeline.terminal import OverallProgress, say, say_findings
 from striate.pipeline.worker import BRIEF, WORKFLOW_PID, failures_folder, forced_list
@@ -45,6 +47,10 @@ class Launch:
             self.plan = plan_study(load_study(self._snakemake.config_files, overrides))
         self.shares = Shares(self.plan, self._snakemake, gpu_partition)
         self._has_started = False
+        self._outputs: set[Path] = set()  # that the targets rest on
+        self._due: dict[int, Resources] = {}  # by job
+        self._forced_outputs: list[Path] = []
+        self._forced_fits: list[Path] = []
         self._lock = FileLock(MEMO / f"{self.plan.study.study}.lock")
         self._progress = OverallProgress() if BRIEF in os.environ and self._snakemake.is_main else None
         if self._progress:  # a job that has left a message needs no other
@@ -52,6 +58,16 @@ class Launch:
         self._snakemake.around_planning(self._before_planning, self._after_planning)
 
     # Which jobs are due
+
+    def code(self, *scripts: str, using: Callable[[Any], Iterable[str]] = lambda wildcards: ()) -> Callable[[Any], str]:
+        """A rule's param `code`. `using` names the modules that its job takes from the registry."""
+
+        def as_it_is_now(wildcards: Any) -> str:
+            if self._has_started:  # Snakemake asks again as a job starts, and records that answer
+                forget()
+            return "".join(code_of(script, *using(wildcards)) for script in scripts)
+
+        return as_it_is_now
 
     @_plain_errors()
     def _before_planning(self) -> None:
@@ -86,10 +102,11 @@ class Launch:
         changed = [block.flag for block in blocks if not block.is_as_flagged() or block.fits.keys() & damaged]
         snakemake.force([*self._forced_outputs, *snakemake.unaccounted(), *damaged, *changed])
 
-        self._due = due = {job.number: plan.resources(job.rule, job.wildcards) for job in snakemake.due()}
-        self.shares.work_due = sum(due[job.number].work for job in snakemake.due() if job.rule == "fit")
+        due = snakemake.due()
+        self._due = {job.number: plan.resources(job.rule, job.wildcards) for job in due}
+        self.shares.work_due = sum(self._due[job.number].work for job in due if job.rule == "fit")
         if snakemake.schedules_jobs:
-            refuse_beyond_limits(plan.study, due.values(), snakemake.is_local)
+            refuse_beyond_limits(plan.study, self._due.values(), snakemake.is_local)
             plan.refuse_too_much_to_keep()
         if snakemake.runs_jobs and self._progress and not due:
             say("Nothing to be done: all is up to date.")

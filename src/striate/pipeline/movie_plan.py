@@ -1,6 +1,6 @@
 """The plan of a study with a movie."""
 
-from striate.errors import StriateError
+from striate.errors import StriateError, plural
 from striate.fitting.movie_folds import code_of_fold, fit_of
 from striate.pipeline import resources
 from striate.pipeline.plan import Block, Plan
@@ -31,7 +31,7 @@ class MoviePlan(Plan):
             for fold in range(study.folds.count):
                 flag = self.results / "flags" / label / f"fold{fold}.done"
                 code = {fit_of(flag): code_of_fold(study.readout)}
-                self.blocks[f"{label}-{fold}"] = Block(flag, code, code)
+                self.blocks[f"{label}-{fold}"] = Block(label, flag, code, code)
                 self.special_resources["fit", f"{label}-{fold}"] = resources.for_fold(study, data, model)
         self.has_state = data.n_repeats > STATE_REPEATS
         traits = {"": True, "many repeats": self.has_state, "comparisons": data.n_repeats or len(self.models) > 1}
@@ -41,7 +41,8 @@ class MoviePlan(Plan):
         self._name_targets()
 
     def summary(self) -> str:
-        return f"striate: {self.study.study} has {len(self.blocks):,} fits of {self.data.n_neurons:,} neurons."
+        fits, neurons = plural(len(self.blocks), "fit"), plural(self.data.n_neurons, "neuron")
+        return f"striate: {self.study.study} has {fits} of {neurons}."
 
     def window_of(self, model: str) -> Window:
         return self.study.window.model_copy(update={"size": self.entries[model].size or self.study.window.size})

@@ -32,6 +32,7 @@ def job_name(wildcards: Mapping[str, str]) -> str:
 class Block:
     """The fits of one job. Snakemake deletes a job's outputs before it runs, so only the flag is declared."""
 
+    model: str
     flag: Path
     fits: dict[Path, str]  # each with the digest of the code that makes it
     possible_fits: dict[Path, str]  # those, and the ones that a further analysis may have left

@@ -5,6 +5,7 @@ import errno
 import gc
 import logging
 import os
+import signal
 import sys
 import threading
 import time
@@ -76,6 +77,7 @@ def prepare_process() -> None:
     # Collecting garbage while torch is imported, and again at exit, would cost every job a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C needs no traceback, and no job has anything to finish
     threading.Thread(target=_end_with_workflow, daemon=True).start()
 
 

@@ -27,10 +27,11 @@ def _p_value(value: float) -> str:
 def write_report(page: Path, template: str, figures: Collection[str], **values: Any) -> None:
     results = page.parent
     # A figure that the study no longer has would sit beside the others looking current.
-    for caption in (results / "figures").glob("*.txt"):
-        if caption.stem not in figures:
-            for kind in (".png", ".pdf", ".csv", ".txt"):
-                caption.with_suffix(kind).unlink(missing_ok=True)
+    for drawn in (results / "logs" / "plot").glob("*.log"):
+        if drawn.stem not in figures:
+            for kind in ("png", "pdf", "csv", "txt"):
+                (results / "figures" / f"{drawn.stem}.{kind}").unlink(missing_ok=True)
+            drawn.unlink()
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("striate.report"),
