@@ -23,7 +23,7 @@ from snakemake.exceptions import WorkflowError
 from snakemake.script import PythonScript
 
 from striate import StriateError
-from striate.pipeline import planning, worker
+from striate.pipeline import planning
 from striate.recordings.own import load_own
 from striate.study.dataset import Dataset
 from striate.study.load import load_study
@@ -70,7 +70,6 @@ def workflow(*arguments, **environment):
 
     with (
         patch.object(PythonScript, "execute_script", execute_script),
-        patch.object(worker, "prepare_process"),
         patch.dict(os.environ, environment),
         warnings.catch_warnings(action="ignore"),
         redirect_stdout(printed),

@@ -1,6 +1,7 @@
+from striate.pipeline.worker import running
+
 from striate.download import fetch
 from striate.features.source import Download
-from striate.pipeline.worker import running
 
 with running(snakemake, is_long=True) as job:
     fetch(Download(**job.params.download), job.output.file)

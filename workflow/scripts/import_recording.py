@@ -1,4 +1,5 @@
 from striate.pipeline.worker import running
+
 from striate.storage import duplicate
 
 with running(snakemake) as job:

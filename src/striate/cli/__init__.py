@@ -43,8 +43,9 @@ def check(study: StudyFile) -> None:
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def run(study: StudyFile, context: typer.Context) -> None:
     """Run a study. Targets and other options go to Snakemake: --cores 4, --dry-run, --profile slurm."""
-    from striate.pipeline.internals import run_snakemake
     from striate.pipeline.worker import BRIEF
+
+    from striate.pipeline.internals import run_snakemake
     from striate.storage import refuse_read_only
     from striate.study.load import WORKFLOW_ROOT, read_yaml
 

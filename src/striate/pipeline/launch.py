@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from striate.pipeline.worker import BRIEF, WORKFLOW_PID, failures_folder, forced_list
+
 from filelock import FileLock, Timeout
 
 from striate.errors import StriateError, listing
@@ -21,7 +23,6 @@ from striate.pipeline.planning import plan_study
 from striate.pipeline.resources import Resources, refuse_beyond_limits
 from striate.pipeline.shares import Shares
 from striate.pipeline.terminal import OverallProgress, say, say_findings
-from striate.pipeline.worker import BRIEF, WORKFLOW_PID, failures_folder, forced_list
 from striate.progress import log
 from striate.storage import CONTENTS, is_whole, refuse_read_only, remove, store_attributes, write_text
 from striate.study.load import load_study
@@ -53,8 +54,8 @@ class Launch:
         self._forced_fits: list[Path] = []
         self._lock = FileLock(MEMO / f"{self.plan.study.study}.lock")
         self._progress = OverallProgress() if BRIEF in os.environ and self._snakemake.is_main else None
-        if self._progress:  # a job that has left a message needs no other
-            self._snakemake.quieten(self._progress.finished, lambda: not (self._has_started and self._failures()))
+        if self._progress:
+            self._snakemake.quieten(self._progress.finished, self._is_unexplained)
         self._snakemake.around_planning(self._before_planning, self._after_planning)
 
     # Which jobs are due
@@ -140,9 +141,15 @@ class Launch:
     def _failures(self) -> list[str]:
         return sorted({path.read_text(encoding="utf-8") for path in failures_folder(self.plan.results).glob("*.txt")})
 
+    def _is_unexplained(self) -> bool:
+        """Whether Snakemake's account of a failure is needed: not after Ctrl-C, nor if a job has left a message."""
+        return not (self._has_started and (self._failures() or (self._progress and self._progress.was_interrupted)))
+
     def on_error(self, logs: list[str]) -> None:
         if self._progress:
-            say(f"The run stopped after {self._progress.stop()}. Its log is {', '.join(logs)}")
+            say(
+                f"The run stopped after {self._progress.stop()}; running again resumes it. Its log is {', '.join(logs)}"
+            )
         for message in self._failures():
             say(f"\nstriate: {message}\n")
         self._lock.release()

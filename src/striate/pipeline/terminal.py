@@ -1,6 +1,7 @@
 """What `striate run` shows in place of Snakemake's records: progress, the time left, and the findings."""
 
 import atexit
+import signal
 import sys
 import time
 from collections.abc import Mapping
@@ -33,6 +34,7 @@ class OverallProgress:
         columns, console = (BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}")), Console(stderr=True)
         self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_interactive)
         self._left: dict[int, float] = {}
+        self.was_interrupted = False
 
     def start(self, work: Mapping[int, float]) -> None:
         """`work` is each job's expected time, in any unit."""
@@ -42,6 +44,11 @@ class OverallProgress:
         say(f"Running {plural(self._jobs, 'job')}.")
         self._bar.start()
         atexit.register(self._bar.live.stop)  # after Ctrl-C too, the cursor must come back
+        signal.signal(signal.SIGINT, self._interrupt)
+
+    def _interrupt(self, *_: object) -> None:
+        self.was_interrupted = True
+        raise KeyboardInterrupt
 
     def finished(self, job: int) -> None:
         if self._left.pop(job, None) is None:

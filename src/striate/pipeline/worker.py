@@ -73,8 +73,9 @@ def _end_with_workflow() -> None:
     os._exit(1)
 
 
-def prepare_process() -> None:
-    # Collecting garbage while torch is imported, and again at exit, would cost every job a second.
+# A job's script imports this module first, so that these hold for its other imports too.
+if ".snakemake" in Path(sys.argv[0]).parts:
+    # Collecting garbage while libraries are imported, and again at exit, would cost every job a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C needs no traceback, and no job has anything to finish
@@ -84,7 +85,6 @@ def prepare_process() -> None:
 @contextmanager
 def running(snakemake: Any, is_long: bool = False) -> Iterator[Job]:
     """Under `striate run`, only a job that `is_long` shows its own progress."""
-    prepare_process()
     job, terminal = Job(snakemake), logging.StreamHandler()
     logfile = logging.FileHandler(snakemake.log[0], "w", encoding="utf-8")
     if BRIEF in os.environ:

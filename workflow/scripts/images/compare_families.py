@@ -1,8 +1,9 @@
+from striate.pipeline.worker import running
+
 from striate.fitting.layers import LayerWork
 from striate.inference.measure import compare_families, layer_to_refit
 from striate.inference.scores import Scores
 from striate.models.runs import Run
-from striate.pipeline.worker import running
 from striate.scoring.scores import Scorer
 from striate.storage import open_recording, remove
 from striate.study.schema import Statistics

@@ -1,4 +1,5 @@
 from striate.pipeline.worker import running
+
 from striate.scoring.scores import Scorer
 from striate.storage import open_recording
 from striate.tables import write_table

@@ -1,6 +1,7 @@
+from striate.pipeline.worker import running
+
 from striate.fitting.layers import LayerWork
 from striate.models.runs import Run
-from striate.pipeline.worker import running
 
 with running(snakemake) as job:
     work = LayerWork(Run(**job.params.run), job.results, job.output.activations, job.device, job.forced)

@@ -1,7 +1,8 @@
+from striate.pipeline.worker import running
+
 from striate.fitting.layers import LayerWork
 from striate.fitting.stored import flag_text
 from striate.models.runs import Run
-from striate.pipeline.worker import running
 from striate.storage import write_text
 
 with running(snakemake) as job:

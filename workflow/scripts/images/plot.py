@@ -1,5 +1,6 @@
-from striate.inference.scores import Scores
 from striate.pipeline.worker import running
+
+from striate.inference.scores import Scores
 from striate.registry import FIGURES
 from striate.report import style
 from striate.report.materials import Materials

@@ -1,6 +1,7 @@
+from striate.pipeline.worker import running
+
 import zarr
 
-from striate.pipeline.worker import running
 from striate.stimuli.preprocess import preprocess
 from striate.storage import write_store
 from striate.study.dataset import Framing

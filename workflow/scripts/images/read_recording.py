@@ -1,5 +1,6 @@
-from striate.fitting.superseded import clear_for_recording
 from striate.pipeline.worker import running
+
+from striate.fitting.superseded import clear_for_recording
 from striate.progress import log
 from striate.recordings.store import load_recording, split_table, write_recording
 from striate.scoring.scores import Scorer

@@ -1,6 +1,7 @@
+from striate.pipeline.worker import running
+
 from striate.inference.measure import score_model
 from striate.models.runs import Run, write_runs
-from striate.pipeline.worker import running
 from striate.scoring.scores import Scorer
 from striate.storage import open_recording, write_store
 from striate.study.schema import Statistics

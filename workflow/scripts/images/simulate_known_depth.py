@@ -1,4 +1,5 @@
 from striate.pipeline.worker import running
+
 from striate.recordings.known_depth import known_depth_neurons
 from striate.storage import open_recording, open_store, write_store
 

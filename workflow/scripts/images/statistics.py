@@ -1,9 +1,10 @@
+from striate.pipeline.worker import running
+
 import pandas as pd
 
 from striate.inference.claims import LayerEvidence, judge_claims
 from striate.inference.scores import Scores
 from striate.inference.study_tables import study_tables
-from striate.pipeline.worker import running
 from striate.storage import open_recording
 from striate.study.dataset import Framing
 from striate.tables import read_table, write_tables

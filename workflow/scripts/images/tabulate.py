@@ -1,4 +1,5 @@
 from striate.pipeline.worker import running
+
 from striate.report.architectures import architecture_table
 from striate.tables import write_table
 

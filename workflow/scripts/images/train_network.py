@@ -1,4 +1,5 @@
 from striate.pipeline.worker import running
+
 from striate.training.recipes import Recipe
 from striate.training.torchrun import train_network
 

@@ -1,5 +1,6 @@
-from striate.inference.scores import Scores
 from striate.pipeline.worker import running
+
+from striate.inference.scores import Scores
 from striate.report.contents import image_contents
 from striate.report.page import write_report
 

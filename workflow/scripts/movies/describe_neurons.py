@@ -1,5 +1,6 @@
-from striate.movies.scores import cortical_state, describe_cells
 from striate.pipeline.worker import running
+
+from striate.movies.scores import cortical_state, describe_cells
 from striate.storage import open_recording
 from striate.tables import write_tables
 

@@ -1,6 +1,7 @@
+from striate.pipeline.worker import running
+
 from striate.fitting.movie_folds import fit_and_store_fold, fit_of
 from striate.fitting.stored import flag_text
-from striate.pipeline.worker import running
 from striate.storage import write_text
 from striate.study.models import Readout
 from striate.study.movie import Folds, Window

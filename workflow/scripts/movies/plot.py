@@ -1,6 +1,7 @@
+from striate.pipeline.worker import running
+
 from striate.fitting.movie_folds import fit_of
 from striate.movies.summary import Population
-from striate.pipeline.worker import running
 from striate.registry import MOVIE_FIGURES
 from striate.report import style
 from striate.report.materials import MovieMaterials

@@ -1,6 +1,7 @@
+from striate.pipeline.worker import running
+
 from striate.fitting.superseded import clear_for_recording
 from striate.movies.loading import load_movie_recording
-from striate.pipeline.worker import running
 from striate.progress import log
 from striate.storage import write_store
 from striate.study.movie import MovieDataset

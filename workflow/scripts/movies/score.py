@@ -1,8 +1,9 @@
+from striate.pipeline.worker import running
+
 import pandas as pd
 
 from striate.fitting.movie_folds import fit_of
 from striate.movies.scores import score_fit
-from striate.pipeline.worker import running
 from striate.storage import open_recording, open_store
 from striate.tables import write_table
 

@@ -1,8 +1,9 @@
+from striate.pipeline.worker import running
+
 import pandas as pd
 
 from striate.inference.claims import judge_claims
 from striate.movies.summary import MovieEvidence, Population, by_cell
-from striate.pipeline.worker import running
 from striate.study.schema import Statistics
 from striate.tables import read_table, write_tables
 

@@ -1,5 +1,6 @@
-from striate.fitting.movie_folds import fit_of
 from striate.pipeline.worker import running
+
+from striate.fitting.movie_folds import fit_of
 from striate.report.contents import movie_contents
 from striate.report.page import write_report
 from striate.storage import open_recording, open_store
