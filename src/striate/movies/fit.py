@@ -107,7 +107,7 @@ def fit_glms(
 ) -> dict[str, Any]:
     """Choose each penalty on the training bins past `n_fit`, then refit on all."""
     kind = readout_kind(readout)
-    loss = loss_code("poisson" if kind.family == "poisson" else choose_family(kind.family, counts[None]), readout.link)
+    loss = loss_code(choose_family(kind.family, counts[None]), readout.link)
 
     def solve(features: np.ndarray, n_train: int, penalty: Any) -> Solution:
         rows = np.arange(len(features))

@@ -48,13 +48,12 @@ def choose_figures(study: Study, runs: Sequence[Run], audited: Sequence[str], ha
     figures = dict(study.figures)
     for plot, (_, _, when) in FIGURES.items():
         own = [figure for figure in study.figures.values() if figure.plot == plot]
+        plotted = {selection.model for figure in own for selection in figure.models}
         models = [Selection(model=model) for model in traits if when in traits[model]]
         if when == "audited":
             for each in models:
                 figures.setdefault(f"{plot}_{each.model}", Figure(plot=plot, models=[each]))
-        elif (when == "once" and not own) or {each.model for each in models} - {
-            each.model for figure in own for each in figure.models
-        }:
+        elif (when == "once" and not own) or any(each.model not in plotted for each in models):
             figures.setdefault(plot, Figure(plot=plot, models=models))
     return figures
 

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import pandas as pd
 import xarray as xr
 
 from striate.inference.scores import Key, Scores
 from striate.models.runs import read_runs
-from striate.movies.summary import Population
 from striate.storage import open_recording, open_store
 from striate.study.dataset import Framing
 from striate.study.schema import Figure
@@ -36,11 +34,3 @@ class Materials:
         results = self.recording_path.parent
         run = next(run for run in read_runs(results, key.model) if run.holds(key))
         return open_store(run.fit_path(results, key.layer))
-
-
-@dataclass(frozen=True)
-class MovieMaterials:
-    population: Population
-    recording: xr.Dataset
-    fits: Mapping[str, xr.Dataset]  # each model's first fold
-    state: pd.DataFrame | None

@@ -12,7 +12,7 @@ from striate.movies.features import spectrum
 from striate.movies.summary import Population
 from striate.movies.window import triggered_average
 from striate.report import style
-from striate.report.materials import MovieMaterials
+from striate.report.movie_materials import MovieMaterials
 from striate.report.style import COLOURS, GREY, Drawing
 from striate.scoring.roc import auc
 

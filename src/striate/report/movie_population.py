@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from striate.inference.words import model_name
 from striate.report import style
-from striate.report.materials import MovieMaterials
+from striate.report.movie_materials import MovieMaterials
 from striate.report.style import COLOURS, GREY, Drawing
 from striate.study.movie import STATE_REPEATS
 

@@ -4,7 +4,7 @@ from striate.fitting.movie_folds import fit_of
 from striate.movies.summary import Population
 from striate.registry import MOVIE_FIGURES
 from striate.report import style
-from striate.report.materials import MovieMaterials
+from striate.report.movie_materials import MovieMaterials
 from striate.storage import open_recording, open_store
 from striate.study.schema import Statistics
 from striate.tables import read_table
