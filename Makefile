@@ -16,7 +16,7 @@ demo: install
 	@echo "$(CURDIR)/results/demo/report.html"
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-slow: install
 	$(BIN)/pytest -m slow

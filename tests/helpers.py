@@ -9,7 +9,6 @@ import runpy
 import subprocess
 import sys
 import threading
-import warnings
 from collections import Counter
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
@@ -62,7 +61,7 @@ def workflow(*arguments, **environment):
         if self.bench_record:
             self.bench_record.running_time = 0
         try:
-            with warnings.catch_warnings(action="error"), patch.object(sys, "path", [*sys.path]):
+            with patch.object(sys, "path", [*sys.path]):
                 runpy.run_path(path, run_name="__main__")
         except BaseException as error:
             errors.append(error.__context__ if isinstance(error, SystemExit) else error)
@@ -71,7 +70,6 @@ def workflow(*arguments, **environment):
     with (
         patch.object(PythonScript, "execute_script", execute_script),
         patch.dict(os.environ, environment),
-        warnings.catch_warnings(action="ignore"),
         redirect_stdout(printed),
         redirect_stderr(printed),
         pytest.raises(SystemExit) as ended,

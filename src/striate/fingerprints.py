@@ -12,6 +12,7 @@ from striate.storage import digest
 PACKAGE = Path(__file__).parent
 
 
+@cache
 def read_code(source: str, package: str = "") -> tuple[str, list[str]]:
     """A digest of what the source does, and every dotted name that it imports, at the top or in a function."""
     tree, imports = ast.parse(source), []
