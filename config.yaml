@@ -15,7 +15,8 @@ models:
   - {name: gabor, variants: all}
 
 seeds: 10
-readout: {penalty: 0.03, solver: exact}
+input: {size: 40, colour: false}
+readout: {penalty: 0.03, solver: exact, refit: false}
 audit: {tuned_penalty: true}
 compare_families: true
 claims: true

@@ -33,6 +33,10 @@ ROOT = Path(__file__).parents[1]
 OWN_FILES = {"stimuli": "images.npy", "responses": "counts.npy"}
 ONE_SPLIT = OWN_FILES | {"split": {"folds": 1}}
 
+# What most tests pin: it is the quickest. None leaves a setting to its default.
+QUICK = {"input": {"size": 40, "colour": False}, "readout": {"refit": False, "kind": "lasso"}}
+DEFAULTS = dict.fromkeys(QUICK)
+
 
 def load(**settings):
     """The recording of `images.npy` and `counts.npy`, with these settings on top. None removes one."""
@@ -61,7 +65,8 @@ def score(scorer, fit):
 
 
 def write_study(**settings):
-    settings = {"study": "s", "dataset": OWN_FILES, "models": ["pixels"], "device": "cpu"} | settings
+    settings = {"study": "s", "dataset": OWN_FILES, "models": ["pixels"], "device": "cpu"} | QUICK | settings
+    settings = {key: value for key, value in settings.items() if value is not None}
     Path("study.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
     return Path("study.yaml")
 

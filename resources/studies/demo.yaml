@@ -14,7 +14,8 @@ models:
   - {name: alexnet, weights: random, controls: [single_relu]}
 
 seeds: 2
-readout: {penalty: 0.03}
+input: {size: 40}
+readout: {penalty: 0.03, refit: false}
 audit: {tuned_penalty: true, known_depth: 8}
 compare_families: true
 claims: true

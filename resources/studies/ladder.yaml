@@ -12,4 +12,6 @@ models:
   - {name: vgg16, layers: [pool2], readout: ridge}
   - {name: vgg16, layers: [pool2], readout: factorised}
 
+input: {size: 40}
+readout: {kind: lasso, refit: false}
 audit: {known_depth: 0}

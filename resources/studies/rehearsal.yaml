@@ -11,6 +11,7 @@ models:
   - {name: gabor, variants: all, grid: {k: [0.3, 0.6, 1], c: [0.05, 0.25, 1], alpha: [0.5, 1]}}
 
 seeds: 1
-readout: {penalty: 0.03}
+input: {size: 40}
+readout: {penalty: 0.03, refit: false}
 compare_families: true
 claims: true

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from striate.errors import StriateError
-    from striate.readouts.estimator import FactorisedReadout, LassoReadout, RidgeReadout
+    from striate.readouts.estimator import FactorisedReadout, FieldReadout, LassoReadout, RidgeReadout
     from striate.results import open_study
 
-__all__ = ["FactorisedReadout", "LassoReadout", "RidgeReadout", "StriateError", "open_study"]
+__all__ = ["FactorisedReadout", "FieldReadout", "LassoReadout", "RidgeReadout", "StriateError", "open_study"]
 
 # Imported on first use: Snakemake reads this package for every job, and torch takes seconds to load.
 _HOMES = dict.fromkeys(__all__, "readouts.estimator") | {"StriateError": "errors", "open_study": "results"}

@@ -76,3 +76,15 @@ def worker_pool() -> Iterator[ThreadPoolExecutor]:
     workers = torch.get_num_threads()
     with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(workers) as pool:
         yield pool
+
+
+@contextmanager
+def single_threaded_pool() -> Iterator[ThreadPoolExecutor]:
+    """As `worker_pool`, for work that calls torch too. Eigendecompositions gain little from a second thread each."""
+    threads = torch.get_num_threads()
+    with worker_pool() as pool:
+        torch.set_num_threads(1)
+        try:
+            yield pool
+        finally:
+            torch.set_num_threads(threads)

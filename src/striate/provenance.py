@@ -5,7 +5,8 @@ from functools import cache
 from importlib.metadata import version
 
 _PACKAGES = (
-    "striate torch torchvision timm numpy scipy numba pandas xarray zarr pillow scikit-learn scikit-image snakemake"
+    "striate torch torchvision timm transformers numpy scipy numba pandas xarray zarr pillow "
+    "scikit-learn scikit-image snakemake"
 )
 
 

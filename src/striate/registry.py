@@ -36,9 +36,11 @@ MODELS = {
 OWN_FEATURES = Registered("striate.models.own_features:OwnFeatures")
 OWN_NETWORK = Registered("striate.models.modules:OwnNetwork")
 LIBRARY_NETWORK = Registered("striate.models.modules:LibraryNetwork")
+HEAD = Registered("striate.models.adapted:Adapted")  # which `adapt: true` adds to a network
 
 # Each is a `ReadoutKind`.
 READOUTS = {
+    "field": Registered("striate.readouts.field_kind:Field"),
     "lasso": Registered("striate.readouts.lasso_kind:Lasso"),
     "ridge": Registered("striate.readouts.ridge_kind:Ridge"),
     "factorised": Registered("striate.readouts.factorised_kind:Factorised"),

@@ -14,12 +14,15 @@ from scipy import sparse
 
 from striate.errors import StriateError, reading, suggestion
 from striate.features.source import Layer, Source
+from striate.fields.low_rank import LowRank
+from striate.fields.receptive_fields import centres_and_sizes
 from striate.fitting.stored import identity
 from striate.inference.scores import LAYER, Scores
-from striate.models.kind import TrainedKind, model_kind
+from striate.models.kind import Seen, TrainedKind, model_kind
 from striate.models.runs import Run, read_runs
 from striate.storage import CONTENTS, content_digest, damaged, open_recording, open_store, store_attributes
 from striate.study.dataset import Framing
+from striate.study.models import Readout
 from striate.study.schema import Selection
 from striate.tables import read_table
 
@@ -89,7 +92,7 @@ class Results:
             raise StriateError(f'The study has no model "{model}". {suggestion(model, models)}')
         scores = Scores([self.table(f"models/{model}")], self.table("neurons"))
         selection = Selection(model=model, variant=variant, size=size, layer=layer)
-        key = scores.best(selection)
+        key = scores.best(selection, heads=True)
         for run in read_runs(self.folder, model):
             if key and run.holds(key) and (run.source.seed or 0) == seed:
                 fit = _read_fit(run.fit_path(self.folder, key.layer))
@@ -103,13 +106,27 @@ class Results:
                 return FittedModel(self, run, fit)
         raise StriateError(f'The study has no fit with {selection} and seed={seed}. See table("layers").')
 
+    def predict(self, images: ArrayLike | str | Path, device: str = "auto", white: float | None = None) -> xr.DataArray:
+        """As `FittedModel.predict`, by the combination of layers; with folds, by the mean of their weights."""
+        if not (self.folder / "tables" / "combined_layers.csv").exists() or self.table("combined_layers").empty:
+            return self.load(self.table("findings").query("question == 'best'").model.iloc[0]).predict(
+                images, device, white
+            )
+        weights = self.table("combined_layers").groupby(LAYER).weight.sum()
+        parts = [
+            weight / weights.sum() * self.load(model, layer, variant=variant, size=size).predict(images, device, white)
+            for (model, variant, size, layer), weight in weights.items()
+        ]
+        return sum(parts[1:], parts[0])
+
 
 def _is_fit_of(run: Run, fit: xr.Dataset) -> bool:
     """Its files are compared by content, when they are needed."""
     files = {"weights", "code", "factory", "features"}
     source = Source(**{name: value for name, value in fit.source.items() if name not in files})
     same_source = source.model_dump(exclude=files) == run.source.model_dump(exclude=files)
-    return same_source and fit.readout == run.readout.model_dump() and len(fit.files_sha256) == len(run.source.files)
+    same_readout = Readout(**fit.readout).model_dump() == run.readout.model_dump()
+    return same_source and same_readout and len(fit.files_sha256) == len(run.source.files)
 
 
 def _read_fit(path: Path) -> xr.Dataset:
@@ -141,9 +158,29 @@ class FittedModel:
     @cached_property
     def coef(self) -> sparse.csr_array:
         """(neuron, feature). Features are the layer's raw activations, flattened."""
+        return self._weights.to_sparse() if isinstance(self._weights, LowRank) else self._weights
+
+    @property
+    def fields(self) -> xr.Dataset:
+        """Each neuron's `field` over the layer's map, and that field's `row`, `column` and `size` in cells."""
+        layer = Layer(**self.fit.attrs["layer"])
+        if "field" not in self.fit or len(layer.shape) != 3:
+            raise StriateError("Only the field readout of a layer with one spatial map has fields.")
+        fields = self.fit["field"].values.reshape(-1, *layer.shape[:2])
+        centres, sizes = centres_and_sizes(fields)
+        numbers = {"row": centres[:, 0], "column": centres[:, 1], "size": sizes}
+        variables = {"field": (("neuron", "y", "x"), fields)} | {
+            name: ("neuron", each) for name, each in numbers.items()
+        }
+        return xr.Dataset(variables, {"neuron": self.fit.neuron.values})
+
+    @cached_property
+    def _weights(self) -> sparse.csr_array | LowRank:
         fit = self.fit
-        if "weight" not in fit:
-            raise StriateError("A trained core has no linear readout of fixed features. Use predict.")
+        if isinstance(model_kind(self.run.source), TrainedKind):
+            raise StriateError("A trained core or head has no linear readout of fixed features. Use predict.")
+        if "n_parts" in fit:
+            return LowRank.from_fit(fit)
         shape = fit.sizes["neuron"], int(np.prod(fit.attrs["layer"]["shape"]))
         return sparse.csr_array((fit.weight.values, fit.feature.values, np.r_[0, fit.n_weights.values.cumsum()]), shape)
 
@@ -153,10 +190,10 @@ class FittedModel:
 
         values = np.asarray(features)
         values = values.reshape(len(values), -1)
-        if values.shape[1] != self.coef.shape[1]:
-            raise StriateError(f"The layer has {self.coef.shape[1]:,} features, not {values.shape[1]:,}.")
+        if values.shape[1] != self._weights.shape[1]:
+            raise StriateError(f"The layer has {self._weights.shape[1]:,} features, not {values.shape[1]:,}.")
         loss = loss_code(self.fit.family, self.run.readout.link)
-        rates = rate((self.coef @ values.T).T + self.fit.intercept.values, loss)
+        rates = rate((self._weights @ values.T).T + self.fit.intercept.values, loss)
         return xr.DataArray(rates, {"neuron": self.fit.neuron.values}, ("stimulus", "neuron"), "prediction")
 
     def predict(self, images: ArrayLike | str | Path, device: str = "auto", white: float | None = None) -> xr.DataArray:
@@ -181,13 +218,14 @@ class FittedModel:
             raise StriateError("The stimuli have changed since the fit. Run the study again.")
 
         pixels, names = self._resized(images, Framing(**stimuli["framing"]), white)
-        pixels = (pixels - stimuli["mean"]) / stimuli["sd"]
+        z_score = stimuli["mean"], stimuli["sd"]
+        pixels = (pixels - z_score[0]) / z_score[1]
         labels = {"neuron": self.fit.neuron.values} | ({} if names is None else {"stimulus": names})
         where, layers = torch_device(device), [Layer(**self.fit.attrs["layer"])]
         if isinstance(kind := model_kind(source), TrainedKind):
-            rates = kind.predict(self.fit, layers[0], pixels, where)
+            rates = kind.predict(self.fit, Seen(source, pixels, z_score), layers[0], where)
             return xr.DataArray(rates, labels, ("stimulus", "neuron"), "prediction")
-        extractor = build_extractor(source, layers, pixels.shape[1:3], where, (stimuli["mean"], stimuli["sd"]))
+        extractor = build_extractor(source, layers, pixels.shape[1:3], where, z_score)
         with full_precision():
             parts = [self.predict_from_features(values.cpu()) for _, _, values in run_model(extractor, pixels, where)]
         return xr.concat(parts, "stimulus").assign_coords(labels)

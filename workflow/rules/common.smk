@@ -83,8 +83,7 @@ def sources_of(runs):
 
 
 def modules_of(wildcards):
-    run = part_of(wildcards)
-    return run.source.kind.module, READOUTS[run.readout.kind].module
+    return part_of(wildcards).modules
 
 
 def score_modules(wildcards):

@@ -84,7 +84,7 @@ def run(study: StudyFile, context: typer.Context) -> None:
 
 @app.command()
 def layers(
-    model: Annotated[str, typer.Argument(help="A built-in, torchvision or timm name, or my_model.py:function.")],
+    model: Annotated[str, typer.Argument(help="A name, hf/ORG/NAME, or my_model.py:function.")],
     size: Annotated[int | None, typer.Option(help="The input's side in pixels.", min=1, max=1024)] = None,
     every: Annotated[bool, typer.Option("--all", help="Every module, not just the default layers.")] = False,
 ) -> None:

@@ -10,6 +10,7 @@ import xarray as xr
 
 from striate.cli.check_movie import check_movie
 from striate.errors import listing
+from striate.models.kind import TrainedKind, model_kind
 from striate.models.runs import Run
 from striate.pipeline.image_plan import ImagePlan
 from striate.pipeline.movie_plan import MoviePlan
@@ -45,7 +46,9 @@ def _check_images(plan: ImagePlan) -> Iterator[str]:
         yield from _recording(describe(load_recording(dataset, plan.study.groups), dataset), plan, crop)
     for model, runs in ((model, plan.runs_of(model)) for model in plan.models):
         variants = ", ".join(dict.fromkeys(run.source.variant for run in runs))
-        yield f"Model {model} ({variants}): {sum(len(run.layers) for run in runs):,} fits; input {plan.inputs[model]}"
+        fits = f"{sum(len(run.layers) for run in runs):,} fits; input {plan.inputs[model]}"
+        is_trained = isinstance(model_kind(runs[0].source), TrainedKind)
+        yield f"Model {model} ({variants}): {fits}" + ("" if is_trained else f"; {runs[0].readout.kind} readout")
         for run in runs:
             _try_weights(run, crop)
     yield from plan.chosen.account
@@ -97,7 +100,7 @@ def _recording(recording: xr.Dataset, plan: ImagePlan, crop: tuple[int, int]) ->
 
 
 def _try_weights(run: Run, crop: tuple[int, int]) -> None:
-    if run.source.weights and run.source.weights.exists():
+    if run.source.weights and run.source.weights.exists() and not run.source.adapts:
         from striate.compute import torch_device
         from striate.models.extractors import build_extractor
 

@@ -4,7 +4,7 @@ import pandas as pd
 from pydantic import ValidationError
 
 from striate.errors import StriateError
-from striate.models.kind import Shown, model_kind
+from striate.models.kind import DEFAULT_SIZE, Shown, model_kind
 from striate.study.load import in_words
 from striate.study.models import Model
 
@@ -16,7 +16,7 @@ def list_layers(name: str, size: int | None, every: bool) -> str:
     except ValidationError as error:
         raise StriateError(in_words(error)) from None
     kind = model_kind(model)
-    side = kind.sizes(model)[0]
+    side = (kind.sizes(model) or [DEFAULT_SIZE])[0]
     layers = kind.layers(model, kind.source(model, 1, variant="base", size=side), Shown((side, side)))
     table = pd.DataFrame(
         {

@@ -36,11 +36,12 @@ models:                           # `striate layers MODEL` lists a model's layer
   - pixels
   - gabor
   - {{name: vgg16, layers: [pool1, conv2_2, pool2, conv3_1, pool3], controls: [random]}}
-  # - {{name: resnet18.a1_in1k, sizes: [40, 80]}}
+  # - {{name: resnet50.a1_in1k, layers: [layer2.3, layer3.0], adapt: true}}
+  # - {{name: hf/facebook/dinov2-small, sizes: [112, 224]}}
   # - {{name: mine, factory: "my_model.py:build", weights: mine.pt, normalise: imagenet}}
 
 seeds: 1                          # of each untrained control
-readout: {{penalty: auto}}          # chosen for each neuron on validation images; or a number
+# readout: lasso                  # or field or ridge; by default, as suits the number of images
 """
 _MOVIE = """\
 # A striate study. Paths are relative to this file.

@@ -1,8 +1,6 @@
-"""Networks that striate does not define: torchvision's, timm's, and users' own."""
+"""Networks that striate does not define: a library's, and users' own."""
 
 import random
-import runpy
-import sys
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,33 +12,16 @@ import numpy as np
 import torch
 from torch import nn
 
-from striate.errors import StriateError, suggestion
+from striate.errors import StriateError
 from striate.features import libraries, taps
 from striate.features.blocks import default_taps
 from striate.features.checkpoints import load_weights
+from striate.features.factories import from_factory
 from striate.features.layouts import probes, receptive_fields, trace_layouts
 from striate.features.source import Extractor, Layer, Source
 
 _ROOMY = (224, 224)
 _BRANCH_GAINS = ("weight", "gamma", "layer_scale", "skipinit_gain")
-
-
-@contextmanager
-def _beside(file: Path, imported: list[Path]) -> Iterator[None]:
-    """Let a user's file import its neighbours, note which it did, and leave no stale copy of them behind."""
-    before, bytecode = set(sys.modules), sys.dont_write_bytecode
-    sys.path.insert(0, str(file.parent))
-    sys.dont_write_bytecode = True
-    try:
-        yield
-    finally:
-        sys.path.remove(str(file.parent))
-        sys.dont_write_bytecode = bytecode
-        for name in set(sys.modules) - before:
-            path = Path(vars(sys.modules[name]).get("__file__") or "")
-            if path.is_absolute() and not (path.is_relative_to(sys.base_prefix) or "site-packages" in path.parts):
-                imported.append(path)
-                del sys.modules[name]
 
 
 @contextmanager
@@ -61,35 +42,15 @@ def _seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
 def construct(source: Source, imported: list[Path] | None = None) -> nn.Module:
     """The network in eval mode and in float32, as its seed initialises it."""
     with _seeded(source.seed or 0):
-        network = libraries.untrained(source) if source.library else _from_factory(source, imported)
+        network = (
+            from_factory(source.factory, [] if imported is None else imported)
+            if source.factory
+            else libraries.untrained(source)
+        )
         if source.open_branches:
             _open_branches(network)
     network.eval()
     return network.float()
-
-
-def _from_factory(source: Source, imported: list[Path] | None) -> nn.Module:
-    file, _, function = str(source.factory).rpartition(":")
-    try:
-        with _beside(Path(file), [] if imported is None else imported):
-            names = runpy.run_path(file)
-            if function not in names:
-                public = [name for name in names if not name.startswith("_")]
-                raise StriateError(f'{file} defines no "{function}". {suggestion(function, public)}')
-            network = names[function]()
-    except StriateError:
-        raise
-    except Exception as error:
-        raise StriateError(f"{source.factory} failed: {type(error).__name__}: {error}") from error
-    if isinstance(network, torch.jit.ScriptModule):
-        raise StriateError(
-            f"{source.factory} returns TorchScript, whose layers cannot be read. Build it from its code."
-        )
-    if not isinstance(network, nn.Module):
-        raise StriateError(f"{source.factory} must return a torch.nn.Module, but returned {type(network).__name__}.")
-    if any(map(nn.parameter.is_lazy, network.parameters())):
-        raise StriateError(f"{source.factory} has lazy modules with no weights yet. Let it run them on one image.")
-    return network
 
 
 def _open_branches(network: nn.Module) -> None:
@@ -117,8 +78,6 @@ def describe(source: Source, shape: tuple[int, int]) -> dict[str, Any]:
     layouts, error = trace_layouts(network, channels, shape)
     if error and source.factory and not (other := trace_layouts(network, 4 - channels, shape))[1]:
         channels, (layouts, error) = 4 - channels, other  # grey in place of colour, or the reverse
-    if source.colour and channels == 1:
-        raise StriateError(f'{source.name} takes one input channel, so "colour" cannot apply.')
     # Layers past the point at which a small input runs out are listed, as having no output.
     every = max(layouts, trace_layouts(network, channels, _ROOMY)[0], key=len) if error else layouts
     if error and not any(
@@ -130,9 +89,6 @@ def describe(source: Source, shape: tuple[int, int]) -> dict[str, Any]:
     if error and every is layouts:
         notes.append(f"Note: {source.name} fails after its last listed layer, with {error}")
 
-    weights, twin = network.state_dict(), None
-    if source.factory and weights and source.variant == "random":
-        twin = construct(source.model_copy(update={"seed": 1 + (source.seed or 0)})).state_dict()
     fields = receptive_fields(network, channels, every)
     uses = Counter(call.module for call in every)
     layers = {
@@ -150,7 +106,9 @@ def describe(source: Source, shape: tuple[int, int]) -> dict[str, Any]:
         probes(1, (channels, *(_ROOMY if every is not layouts else shape))),
     )
     deepest = layers[list(layouts)[-1]]
-    if source.factory and _is_unsteady(network, probes(3, (channels, *shape)), [deepest]):
+    if (source.factory or source.config) and _is_unsteady(network, probes(3, (channels, *shape)), [deepest]):
+        if source.config:
+            raise StriateError(f"{source.name} masks or shuffles its patches at random, so its layers are no maps.")
         notes.append(
             f"Note: {source.name} adds noise, or lets the images of a batch affect each other. Each image is shown "
             "alone, with a seed of its own, so that runs agree."
@@ -159,11 +117,23 @@ def describe(source: Source, shape: tuple[int, int]) -> dict[str, Any]:
         "layers": [layer.model_dump() for layer in layers.values()],
         "defaults": [layers[call].name for call in defaults],
         "files": sorted(imported),
-        "has_weights": bool(weights),
-        "ignores_seed": twin is not None and all(value.equal(twin[name]) for name, value in weights.items()),
+        "has_weights": bool(network.state_dict()),
+        "seeded": _seeded_layers(network, source, probes(2, (channels, *shape)), [layers[call] for call in layouts])
+        if source.factory
+        else None,
+        "takes_colour": channels == 3,
         "channels": None if channels == _channels(network) else channels,
         "account": notes,
     }
+
+
+def _seeded_layers(network: nn.Module, source: Source, images: torch.Tensor, layers: Sequence[Layer]) -> list[str]:
+    """Those that change with the seed. The others have no weights before them but what the factory itself loads."""
+    outputs = []
+    for each in (network, construct(source.model_copy(update={"seed": 1 + (source.seed or 0)}))):
+        with torch.no_grad(), _seeded(0):
+            outputs.append(dict(taps.read_taps(each, images.clone(), layers)))
+    return [name for name, values in outputs[0].items() if not values.nan_to_num().equal(outputs[1][name].nan_to_num())]
 
 
 def _is_unsteady(network: nn.Module, images: torch.Tensor, layers: Sequence[Layer]) -> bool:
@@ -189,7 +159,7 @@ def _is_unsteady(network: nn.Module, images: torch.Tensor, layers: Sequence[Laye
 
 def _trained(source: Source, weights: Path, layers: Sequence[Layer], shape: tuple[int, int]) -> nn.Module:
     """A library loads its own published file. Any other must name its weights as the network does."""
-    if source.library and libraries.is_published(source, weights):
+    if source.library == "hf" or (source.library and libraries.is_published(source, weights)):
         return libraries.with_published_weights(source, weights).eval()
     network = construct(source)
     try:

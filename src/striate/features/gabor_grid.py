@@ -40,10 +40,11 @@ def gabor_layers(variant: str, grid: GaborGrid, shape: tuple[int, int]) -> list[
     if saturated:
         axes = {"k": [grid.k_before_normalising], **axes}
 
-    places = sum(rows * columns for rows, columns in (grid_shape(f, shape) for f in FREQUENCIES))
+    grids = tuple(grid_shape(frequency, shape) for frequency in FREQUENCIES)
+    features = sum(rows * columns for rows, columns in grids) * ORIENTATIONS * CELLS
     layers = []
     for values in product(*(sorted(set(axis)) for axis in axes.values())):
         parameters = dict(zip(axes, values, strict=True))
         name = "_".join(f"{key}{value:.12g}" for key, value in parameters.items()) or "pyramid"
-        layers.append(Layer(name=name, shape=(places * ORIENTATIONS * CELLS,), parameters=parameters))
+        layers.append(Layer(name=name, shape=(features,), grids=grids, parameters=parameters))
     return layers

@@ -7,15 +7,18 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from striate.registry import LIBRARY_NETWORK, MODELS, OWN_FEATURES, OWN_NETWORK, Registered
+from striate.registry import HEAD, LIBRARY_NETWORK, MODELS, OWN_FEATURES, OWN_NETWORK, Registered
 from striate.study.files import DataFile
 
 if TYPE_CHECKING:
     import torch
 
 DOWNLOADS = Path("resources/downloads")
+ADAPTED = "adapted"  # the variant of a head
 MAP_DIMS = ("y", "x", "channel")
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # mean and SD, where white is 1
+# Readouts add this share of a layer's mean variance to each feature's. It quiets rarely active units, at any scale.
+VARIANCE_FLOOR = 0.1
 
 # Takes z-scored images (image, channel, y, x) and yields each layer's name and (image, *layer.shape) values.
 # The values may be overwritten once the next layer is asked for.
@@ -27,6 +30,7 @@ class Layer(BaseModel):
 
     name: str
     shape: tuple[int, ...]  # (y, x, channel) for a spatial map, else (feature,)
+    grids: tuple[tuple[int, int], ...] = ()  # of a pyramid: its features are these maps, one after another
     receptive_field: int | None = None  # its side, in input pixels
     about: str = ""  # the kind of module, in a network that striate did not build
     parameters: dict[str, float] = {}  # of a hand-built model
@@ -38,6 +42,11 @@ class Layer(BaseModel):
     @property
     def dims(self) -> tuple[str, ...]:
         return MAP_DIMS if len(self.shape) == 3 else ("feature",)
+
+    @property
+    def maps(self) -> tuple[tuple[int, int], ...]:
+        """The rows and columns of each. A layer with no map is one place."""
+        return self.grids or (self.shape[:2] if len(self.shape) == 3 else (1, 1),)  # type: ignore[return-value]
 
     @property
     def n_features(self) -> int:
@@ -60,12 +69,21 @@ class Source(BaseModel):
     open_branches: bool = False  # residual branches that an untrained network starts at zero are given a gain of 1
     # (mean, SD) for each channel, in the images' own units. None is the paper's: one z-score over all images.
     normalise: tuple[tuple[float, ...], tuple[float, ...]] | None = None
-    library: Literal["torchvision", "timm"] | None = None
+    library: Literal["torchvision", "timm", "hf"] | None = None
+    config: str | None = None  # of a Hugging Face model, as JSON
     factory: str | None = None  # "file.py:function"
-    code: tuple[Path, ...] = ()  # the factory's file, and the user's modules that it imports
+    code: tuple[Path, ...] = ()  # the factory's file, and the user's modules and weights that it reads
     channels: int | None = None  # that a network takes, where its first convolution does not tell
     square: bool = False  # the network takes one size only, so other shapes are padded
     features: DataFile | None = None  # precomputed
+    # A head: the variant of the network that it is over, and the layers that it reads.
+    adapts: str | None = None
+    inputs: tuple[Layer, ...] = ()
+
+    @property
+    def frozen(self) -> Self:
+        """The network under a head."""
+        return self.model_copy(update={"variant": self.adapts or self.variant, "adapts": None, "inputs": ()})
 
     @property
     def files(self) -> list[Path]:
@@ -73,6 +91,8 @@ class Source(BaseModel):
 
     @property
     def kind(self) -> Registered:
+        if self.adapts:
+            return HEAD
         if self.features or self.factory:
             return OWN_FEATURES if self.features else OWN_NETWORK
         return LIBRARY_NETWORK if self.library else MODELS[self.name]

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from striate.features.source import ImageList, Layer
 from striate.fitting.stored import StoredFit, fitting_code
-from striate.models.kind import Shown, TrainedKind, model_kind
+from striate.models.kind import Seen, Shown, TrainedKind, model_kind
 from striate.models.runs import Run, store_name
 from striate.progress import log
-from striate.registry import READOUTS
 from striate.storage import content_digest, digest, is_whole, open_recording, open_store, remove, store_attributes
 from striate.study.models import Readout
 
@@ -33,8 +32,7 @@ ANALYSES: dict[str, dict[str, Any]] = {
 def code_of_fits(run: Run, analysis: str = "") -> str:
     """It includes the code that sets up a fit, so that what an upgrade outdates is known before any job runs."""
     twins = ["striate.recordings.known_depth"] if analysis == "known_depth" else []
-    used = run.source.kind.module, READOUTS[run.readout.kind].module
-    return fitting_code(__name__, "striate.stimuli.preprocess", "striate.models.study_runs", *used, *twins)
+    return fitting_code(__name__, "striate.stimuli.preprocess", "striate.models.study_runs", *run.modules, *twins)
 
 
 @dataclass
@@ -129,10 +127,12 @@ class LayerWork:
 
         kind, device = model_kind(self.run.source), torch_device(self.device)
         if self.activations:
-            return StoredLayer(Activations(self.activations / store_name(layer.name)), device).fit
+            return StoredLayer(Activations(self.activations / store_name(layer.name)), device, layer.grids).fit
         assert isinstance(kind, TrainedKind)
         assert self.stimuli
-        return partial(kind.train, open_store(self.stimuli).images.values, layer, self.run.source.seed or 0, device)
+        stimuli = open_store(self.stimuli)
+        seen = Seen(self.run.source, stimuli.images.values, (stimuli.attrs["mean"], stimuli.attrs["sd"]))
+        return partial(kind.train, seen, layer, device)
 
     def fit(self, keep_activations: bool = False) -> list[Path]:
         """Returns every fit of the run, new or not."""
@@ -140,8 +140,8 @@ class LayerWork:
         if self._due:
             from striate.readouts.fit import SplitRecording
 
-            # A trained model learns from every cohort at once.
-            paths, as_one = set(map(self._responses, self.analyses)), self.activations is None
+            kind, paths = model_kind(self.run.source), set(map(self._responses, self.analyses))
+            as_one = isinstance(kind, TrainedKind) and kind.joins_cohorts
             splits = {path: SplitRecording(open_recording(path), as_one) for path in paths}
         for number, layer in enumerate(self.run.only(*self._due).layers, 1):
             first = started = time.perf_counter()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from striate.features.source import ADAPTED
 from striate.inference.findings import shallowest_as_good
 from striate.inference.scores import Key, Scores, key_of
 from striate.inference.significance import judge
@@ -38,7 +39,8 @@ class Audit:
         rows = scores.matching(Selection(model=model))
         self.peaks = rows[rows.best].sort_values("size")
         # Of the input sizes that have the most controls, the one that is best on validation images.
-        own = self.resamples.rows[self.resamples.rows.model == model]
+        own = self.resamples.rows
+        own = own[(own.model == model) & (own.variant != ADAPTED)]
         several = self.peaks["size"].isin(rows["size"][rows["size"].duplicated()])
         controls = own[own.analysis.isin(["main", "tuned", "known_depth"])].drop_duplicates(
             ["size", "variant", "analysis"]

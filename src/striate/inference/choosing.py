@@ -64,13 +64,20 @@ class Contest:
 
     @cached_property
     def ranked(self) -> list[Key]:
+        return self.ranking(heads=True)
+
+    def ranking(self, heads: bool) -> list[Key]:
         """Each model's best layer, the best on validation images first."""
-        chosen = [self.scores.best(Selection(model=model)) for model in self.scores.layers.model.unique()]
+        chosen = [self.scores.best(Selection(model=model), heads) for model in self.scores.layers.model.unique()]
         return sorted(filter(None, chosen), key=lambda key: -np.nan_to_num(self.scores.row(key).r_validation))
 
+    def entrants(self, *models: str) -> pd.DataFrame:
+        """These models' rows of `layers`, controls aside."""
+        return pd.concat(self.scores.matching(Selection(model=model), heads=True) for model in models)
+
     def picks(self, *models: str) -> list[Key]:
-        """What each fold chooses among these models, controls aside."""
-        return self.scores.picks(pd.concat(self.scores.matching(Selection(model=model)) for model in models))
+        """What each fold chooses among them."""
+        return self.scores.picks(self.entrants(*models))
 
     def predictions(self, picks: Sequence[Key]) -> Iterator[list[Predicted]]:
         return chosen_predictions(self.fits, self.scorer, self.runs, {self.scorer.population: picks})

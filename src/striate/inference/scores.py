@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from striate.features.source import ADAPTED
 from striate.inference.resamples import CHOSEN, Resamples
 from striate.registry import SCORES
 from striate.scoring.bootstrap import Estimate
@@ -157,20 +158,25 @@ class Scores:
         intervals["p_best"] = shared.mean(axis=1)
         return pd.concat([layers[LAYER], intervals, layers.drop(columns=[*LAYER, "r"])], axis=1)
 
-    def matching(self, selection: Selection) -> pd.DataFrame:
-        """Its rows of `layers`. With no variant named, controls count only if the model has nothing else."""
+    def matching(self, selection: Selection, heads: bool = False) -> pd.DataFrame:
+        """Its rows of `layers`. With no variant named, controls count only if the model has nothing else.
+
+        A head has no place in its network's depth, so it counts only where `heads` are wanted.
+        """
         rows = self.layers[self.layers.model == selection.model]
         if selection.variant is None:
+            rows, own_heads = rows[rows.variant != ADAPTED], rows[rows.variant == ADAPTED]
             for control in reversed(CONTROLS):
                 if (rows.variant != control).any():
                     rows = rows[rows.variant != control]
+            rows = pd.concat([rows, own_heads]) if heads else rows
         for name, value in selection.model_dump(exclude_none=True).items():
             rows = rows[rows[name] == value]
         return rows
 
-    def best(self, selection: Selection) -> Key | None:
+    def best(self, selection: Selection, heads: bool = False) -> Key | None:
         """The matching layer with the highest mean r on validation images; None if none was run."""
-        rows = self.matching(selection)
+        rows = self.matching(selection, heads)
         return None if rows.empty else key_of(rows.loc[rows.r_validation.fillna(-np.inf).idxmax()])
 
     def run_of(self, key: Key) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import pandas as pd
 from striate.inference import comparisons, groups
 from striate.inference.audit import Audit
 from striate.inference.choosing import Contest
+from striate.inference.combined import combine
 from striate.inference.findings import overall_findings
 from striate.inference.group_tests import group_findings, group_tests
 from striate.inference.partition import partition_table
@@ -19,14 +20,18 @@ def study_tables(contest: Contest, framing: Framing, networks: Sequence[str]) ->
     scores, margin = contest.scores, contest.settings.margin
     assert scores.resamples
     labels = groups.group_curves(scores.resamples)
-    tests = group_tests(labels, contest.ranked, margin)
+    frozen, combined = contest.ranking(heads=False), combine(contest)
+    tests = group_tests(labels, frozen, margin)
     findings = list(overall_findings(contest, [curve.best for curves in labels.values() for curve in curves]))
+    if combined:
+        findings.append(combined.finding)
     if tests is not None:
-        findings += group_findings(labels, contest.ranked, tests, margin)
+        findings += group_findings(labels, frozen, tests, margin)
     for model in networks:
         findings += Audit(scores, model, margin, FieldScale.of(contest.recording.attrs, framing)).findings()
     known_depth, subgroups = comparisons.side_analysis(scores, "known_depth"), groups.subgroups(scores.resamples)
     return {
+        **(combined.tables if combined else dict.fromkeys(("combined", "combined_layers", "combined_neurons"))),
         "scores": scores.table,
         "layers": scores.layers,
         "best": comparisons.best_layers(scores),

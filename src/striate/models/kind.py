@@ -29,13 +29,22 @@ class Shown(NamedTuple):
     images: ImageList | None = None  # only for a study with precomputed features
 
 
+class Seen(NamedTuple):
+    """A trained model, and the images that it is shown."""
+
+    source: Source
+    pixels: "np.ndarray"  # (image, y, x, channel)
+    z_score: tuple[float, float]  # the mean and SD that they were z-scored by
+
+
 @dataclass(frozen=True)
 class Layers:
     every: list[Layer]
     defaults: list[str] | None = None  # if not all of them
     code: tuple[Path, ...] = ()  # the user's files that the model is made by
     has_weights: bool = False
-    ignores_seed: bool = False
+    seeded: list[str] | None = None  # of a user's network: the layers whose values depend on the seed
+    takes_colour: bool = True
     account: tuple[str, ...] = ()
     channels: int | None = None
     in_order: bool = True  # from shallow to deep
@@ -54,6 +63,7 @@ class ModelKind(ABC):
     # The keys of an entry of `models` that it acts on, besides its name, label and controls.
     settings: ClassVar[tuple[str, ...]] = ("sizes", "colour", "readout")
     has_weights: ClassVar[bool] = False  # that can be loaded, or drawn at random for a control
+    follows_stimuli: ClassVar[bool] = False  # in its input size; if not, it is built for the default
 
     @abstractmethod
     def layers(self, model: Model, source: Source, shown: Shown) -> Layers: ...
@@ -67,11 +77,12 @@ class ModelKind(ABC):
             set(Model.model_fields) - {"name", "label", "controls", *self.settings}, f"does not apply to {model.name}"
         )
 
-    def sizes(self, model: Model) -> list[int]:
-        return model.sizes or [DEFAULT_SIZE]
+    def sizes(self, model: Model) -> list[int] | None:
+        """None leaves it to the study."""
+        return model.sizes
 
     def source(self, model: Model, white: float | None, **settings: Any) -> Source:
-        return Source(name=model.name, colour=model.colour, **settings)
+        return Source(name=model.name, colour=bool(model.colour), **settings)
 
     def variants(self, model: Model) -> Sequence[str]:
         """Of a model without weights."""
@@ -84,32 +95,25 @@ class ModelKind(ABC):
     def method(self, layers: Sequence[Layer], readout: Readout, family: str) -> str:
         """The sentence in the report's methods, with a gap for the models that share it."""
         words = readout_kind(readout).in_words(family)
-        return (
-            f"Each layer of {{models}} was standardised on the training images and read out for each neuron by {words}."
-        )
+        refit = " Readouts were then refitted on training and validation images together." if readout.refit else ""
+        return f"Each layer of {{models}} was standardised, and read out for each neuron by {words}.{refit}"
 
 
 class TrainedKind(ModelKind):
     """A model that is trained on the recording, from the images to the responses. Each layer is a job."""
+
+    joins_cohorts: ClassVar[bool] = True  # into one array of trials
 
     def variants(self, model: Model) -> Sequence[str]:
         return ["trained"]
 
     @abstractmethod
     def train(
-        self,
-        images: "np.ndarray",
-        layer: Layer,
-        seed: int,
-        device: "torch.device",
-        recording: "SplitRecording",
-        readout: Readout,
+        self, seen: Seen, layer: Layer, device: "torch.device", recording: "SplitRecording", readout: Readout
     ) -> "xr.Dataset": ...
 
     @abstractmethod
-    def predict(
-        self, fit: "xr.Dataset", layer: Layer, images: "np.ndarray", device: "torch.device"
-    ) -> "np.ndarray": ...
+    def predict(self, fit: "xr.Dataset", seen: Seen, layer: Layer, device: "torch.device") -> "np.ndarray": ...
 
     @abstractmethod
     def cost(self, layer: Layer, images: int, neurons: int) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from striate.cores.layout import ladder_layers
 from striate.features.source import Layer, Source
-from striate.models.kind import Layers, Shown, TrainedKind
+from striate.models.kind import Layers, Seen, Shown, TrainedKind
 from striate.study.models import Model, Readout
 
 
@@ -15,15 +15,15 @@ class Ladder(TrainedKind):
     def layers(self, model: Model, source: Source, shown: Shown) -> Layers:
         return Layers(ladder_layers(model.stages, model.core, shown.shape))
 
-    def train(self, *arguments: Any) -> Any:
+    def train(self, seen: Seen, layer: Layer, *arguments: Any) -> Any:
         from striate.cores.fit import fit_core
 
-        return fit_core(*arguments)
+        return fit_core(seen.pixels, layer, seen.source.seed or 0, *arguments)
 
-    def predict(self, *arguments: Any) -> Any:
+    def predict(self, fit: Any, seen: Seen, layer: Layer, device: Any) -> Any:
         from striate.cores.fit import predict
 
-        return predict(*arguments)
+        return predict(fit, layer, seen.pixels, device)
 
     def cost(self, layer: Layer, images: int, neurons: int) -> tuple[float, float]:
         maps = 4 * 256 * layer.n_features * (20 + neurons / 16)

@@ -21,9 +21,8 @@ def _key(*question: Any) -> str:
 
 class _Module(Network):
     def layers(self, model: Model, source: Source, shown: Shown) -> Layers:
-        bare = source.model_copy(
-            update={"variant": "random", "seed": 0, "weights": None, "normalise": None, "open_branches": True}
-        )
+        untrained = {"variant": "random", "seed": 0, "init": None, "weights": None, "open_branches": True}
+        bare = source.model_copy(update=untrained | {"normalise": None, "colour": False})
         factory = [Path(source.factory.rpartition(":")[0])] if source.factory else []
         if factory and not factory[0].exists():
             raise StriateError(f"{model.called}: {factory[0]} does not exist.")
@@ -38,7 +37,7 @@ class _Module(Network):
             [Layer(**layer) for layer in found["layers"]],
             code=(*factory, *map(Path, found["files"])) if factory else (),
             account=tuple(found["account"]),
-            **{name: found[name] for name in ("defaults", "has_weights", "ignores_seed", "channels")},
+            **{name: found[name] for name in ("defaults", "has_weights", "seeded", "takes_colour", "channels")},
         )
 
     def extractor(self, source: Source, layers: Sequence[Layer], shown: Shown, device: Any) -> Extractor:

@@ -9,11 +9,11 @@ from striate.study.models import Model, Normalisation
 
 
 class Network(ModelKind):
-    settings = (*ModelKind.settings, "layers", "weights", "normalise", "input_size")
-    has_weights = True
+    settings = (*ModelKind.settings, "layers", "weights", "normalise", "input_size", "adapt")
+    has_weights = follows_stimuli = True
 
     def about(self, model: Model) -> dict[str, Any]:
-        """What its library says of it: `name`, `library`, `input_size`, `normalise` and `download`."""
+        """What its library says of it: `name`, `library`, `input_size`, `patch`, `normalise` and more."""
         return {"name": model.name}
 
     def check(self, model: Model) -> None:
@@ -21,14 +21,25 @@ class Network(ModelKind):
         if model.input_size:
             model.refuse({"sizes"}, 'cannot be set beside "input_size"')
 
-    def _only_size(self, model: Model) -> int | None:
+    def _own_size(self, model: Model) -> int | None:
         return model.input_size or self.about(model).get("input_size")
 
-    def sizes(self, model: Model) -> list[int]:
-        only = self._only_size(model)
-        if only and model.sizes not in (None, [only]):
-            raise StriateError(f'{model.called} takes only {only} px inputs. Remove its "sizes".')
-        return [only] if only else super().sizes(model)
+    def sizes(self, model: Model) -> list[int] | None:
+        """A transformer takes other sizes than its own if its position embeddings can be resampled."""
+        if not (own := self._own_size(model)):
+            return model.sizes
+        patch = self.about(model).get("patch")
+        for size in model.sizes or [own]:
+            if size != own and not patch:
+                raise StriateError(f'{model.called} takes only {own} px inputs. Remove its "sizes".')
+            if patch and size % patch:
+                nearest = " or ".join(
+                    str(each) for each in (size // patch * patch, (size // patch + 1) * patch) if each
+                )
+                raise StriateError(
+                    f"{model.called} sees patches of {patch} px, which do not tile {size}. Try {nearest}."
+                )
+        return model.sizes or [own]
 
     def source(self, model: Model, white: float | None, **settings: Any) -> Source:
         about = self.about(model)
@@ -46,8 +57,9 @@ class Network(ModelKind):
             name=about["name"],
             library=about.get("library"),
             factory=model.factory,
-            colour=model.colour,
-            square=bool(self._only_size(model)),
+            config=about.get("config"),
+            colour=bool(model.colour),
+            square=bool(self._own_size(model)),
             normalise=scale and [[value * white for value in part] for part in scale],
             **settings,
         )

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from striate.errors import reading
 from striate.features.source import Layer, Source
+from striate.registry import READOUTS
 from striate.storage import canonical_json, write_text
 from striate.study.models import Readout
 
@@ -26,6 +27,11 @@ class Run(BaseModel):
     def name(self) -> str:
         seed = "" if self.source.seed is None else f"-seed{self.source.seed}"
         return f"{self.source.variant}{seed}" + (f"-{self.source.size}px" if self.source.size else "")
+
+    @property
+    def modules(self) -> tuple[str, ...]:
+        """Those that its fits take from the registry."""
+        return self.source.kind.module, self.source.frozen.kind.module, READOUTS[self.readout.kind].module
 
     def holds(self, key: tuple[str, str, int, str]) -> bool:
         """Whether the key's model, variant and size are this run's."""

@@ -1,24 +1,27 @@
 """From a study's `models` to its runs, where their weights come from, and what had to be left out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from striate.errors import StriateError, listing
-from striate.features.source import Download, ImageList, Source
-from striate.models.kind import Shown, TrainedKind, model_kind
+from striate.features.source import Download, ImageList, Layer, Source
+from striate.models.adapted import head_over
+from striate.models.kind import DEFAULT_SIZE, Layers, Shown, TrainedKind, model_kind
 from striate.models.paper import PaperNetwork
+from striate.models.readout_choice import asked_for, with_defaults
 from striate.models.runs import Run
 from striate.readouts.kind import readout_kind
 from striate.stimuli.geometry import crop_shape, resized_shape
 from striate.storage import digest
-from striate.study.load import in_words
 from striate.study.models import Model, Readout
 from striate.study.schema import Study
 from striate.training.recipes import Recipe, recipe_for
+
+# A network's input, unless the study sets it. On real V4, 160 px predicted no better than 112.
+SIZES = (DEFAULT_SIZE, 56, 80, 112)
+MOST_VALUES = 10**9  # in one layer, over a session's images: some 6 GB to fit
 
 
 @dataclass
@@ -28,42 +31,66 @@ class StudyRuns:
     image_shape: tuple[int, ...]
     white: float | None
     images: ImageList | None
+    session_images: int  # the most that are fitted at once
     runs: dict[tuple[str, str], Run] = field(default_factory=dict)
     downloads: dict[str, Download] = field(default_factory=dict)  # by file
     training: dict[Path, Recipe] = field(default_factory=dict)  # by the weights that it makes
     omitted: list[dict[str, str]] = field(default_factory=list)
     account: dict[str, None] = field(default_factory=dict)  # lines on how the models' own files were read
+    _heads: dict[tuple[str, int], Run] = field(default_factory=dict)  # by model and size
 
     def __post_init__(self) -> None:
-        crop = crop_shape(self.image_shape, self.study.dataset.framing)
-        for model in self.study.models:
-            if model.readout and not model.label and (readout := self._readout(model)).kind != self.study.readout.kind:
-                model = model.model_copy(update={"label": f"{model.called}_{readout.kind}"})
-            kind, channels = model_kind(model), 3 if model.colour and len(self.image_shape) == 3 else 1
-            for size in kind.sizes(model):
+        self._crop = crop_shape(self.image_shape, self.study.dataset.framing)
+        for model in map(self._labelled, self.study.models):
+            kind = model_kind(model)
+            for size in kind.sizes(model) or [self.study.input.size or self._size_for_stimuli(model)]:
                 for variant in self._variants(model):
-                    source = kind.source(model, self.white, size=size, **variant)
-                    self._add(model, source, Shown(resized_shape(crop, size), channels, self.images))
+                    self._add(model, kind.source(model, self.white, size=size, **variant))
+        self.runs |= {(head.model, head.name): head for head in self._heads.values()}
         if not self.runs:
             reasons = "\n".join("{model}, {what}: {why}".format(**entry) for entry in self.omitted)
             raise StriateError(f"The study has nothing to fit.\n{reasons}")
         self.networks = [model for model in dict.fromkeys(model for model, _ in self.runs) if self._plan_audit(model)]
 
-    def _readout(self, model: Model) -> Readout:
-        """A model's own settings go on top of the study's, unless they are for another kind of readout."""
-        own, shared = model.readout, self.study.readout
+    def _labelled(self, model: Model) -> Model:
+        """A readout of another kind than the study's is added to the label.
+
+        A study that names none counts as the lasso, so that labels do not change with the amount of data; but a model
+        that is also listed with the default readout must be told apart from it.
+        """
+        if model.label or not model.readout:
+            return model
+        own, shared = asked_for(model, self.study.readout), self.study.readout
+        is_listed_plain = any(other.called == model.called and not other.readout for other in self.study.models)
+        if own.kind != shared.kind or (own.names_kind and not shared.names_kind and is_listed_plain):
+            return model.model_copy(update={"label": f"{model.called}_{own.kind}"})
+        return model
+
+    def _shown(self, source: Source) -> Shown:
+        channels = 3 if source.colour and len(self.image_shape) == 3 else 1
+        return Shown(resized_shape(self._crop, source.size), channels, self.images)
+
+    def _size_for_stimuli(self, model: Model) -> int:
+        """The stimuli's own, within limits; and less if the network's widest layer would take too much memory."""
+        kind, largest = model_kind(model), min(max(self._crop), SIZES[-1])
+        if not kind.follows_stimuli or largest <= DEFAULT_SIZE:
+            return DEFAULT_SIZE
+        source = kind.source(model, self.white, size=largest, variant="random")
+        layers = kind.layers(model, source, self._shown(source))
+        widest = max(layer.n_features for layer in layers.chosen(model.model_copy(update={"layers": None})))
+        sizes = [size for size in (*SIZES, largest) if size <= largest]
+        values = {size: widest * (size / largest) ** 2 * self.session_images for size in sizes}
+        return max((size for size in sizes if values[size] <= MOST_VALUES), default=DEFAULT_SIZE)
+
+    def _readout(self, model: Model, layers: Sequence[Layer]) -> Readout:
         if isinstance(model_kind(model), TrainedKind):  # which must not be retrained for a change of penalty
-            return Readout(family=shared.family)
-        if own is None or ("kind" in own.model_fields_set and own.kind != shared.kind):
-            return own or shared
-        try:
-            return Readout(**shared.model_dump() | own.model_dump(exclude_unset=True))
-        except ValidationError as error:
-            raise StriateError(f"The readout of {model.name}, on top of the study's: {in_words(error)}") from None
+            return Readout(family=self.study.readout.family)
+        has_map = any(len(layer.shape) == 3 or layer.grids for layer in layers)
+        return with_defaults(asked_for(model, self.study.readout), self.session_images, has_map)
 
     def _plan_audit(self, model: str) -> bool:
         """Give a network's main runs their further analyses: at the sizes that have controls, or else at all."""
-        runs = [run for run in self.runs.values() if run.model == model]
+        runs = [run for run in self.runs.values() if run.model == model and not run.source.adapts]
         variants = {run.source.variant for run in runs}
         variant = next((name for name in ("pretrained", "random") if name in variants), None)
         main = [run for run in runs if run.source.variant == variant and not run.source.seed and len(run.layers) > 1]
@@ -126,17 +153,18 @@ class StudyRuns:
             self._omit(model, "pretrained", f"not run: its weights were never published. {train} it `weights: PATH`.")
         return None
 
-    def _add(self, model: Model, source: Source, shown: Shown) -> None:
-        layers, readout = model_kind(model).layers(model, source, shown), self._readout(model)
-        if source.variant == "pretrained" and layers.has_weights and not source.weights:
-            raise StriateError(f'{model.called} needs "weights": the path of its checkpoint, or random.')
-        if source.variant == "random" and layers.ignores_seed:
-            raise StriateError(
-                f"{source.factory} gives the same weights whatever the seed, so it cannot make an untrained "
-                'network. Let it only build the network, and give its checkpoint as "weights".'
-            )
-        self.account |= dict.fromkeys(layers.account)
+    def _add(self, model: Model, source: Source) -> None:
+        kind = model_kind(model)
+        takes_colour = "colour" in kind.settings and kind.layers(model, source, self._shown(source)).takes_colour
+        if model.colour and not takes_colour:
+            raise StriateError(f'{model.name} takes one input channel, so "colour" cannot apply.')
+        if model.colour is None and takes_colour and self.study.input.colour and len(self.image_shape) == 3:
+            source = source.model_copy(update={"colour": True})
+        layers = kind.layers(model, source, self._shown(source))
         chosen = layers.chosen(model)
+        _check_factorys_weights(model, source, layers, chosen)
+        self.account |= dict.fromkeys(layers.account)
+        readout = self._readout(model, chosen)
         flat = [layer.name for layer in chosen if layer.n_features and len(layer.shape) != 3]
         if flat and readout_kind(readout).needs_map:
             raise StriateError(
@@ -146,9 +174,11 @@ class StudyRuns:
             self._omit(model, ", ".join(empty), f"no output at {source.size} px.")
         if chosen := [layer for layer in chosen if layer.n_features]:
             source = source.model_copy(update={"code": layers.code, "channels": layers.channels})
-            self._merge(
-                Run(model=model.called, source=source, layers=chosen, readout=readout, in_order=layers.in_order)
-            )
+            run = Run(model=model.called, source=source, layers=chosen, readout=readout, in_order=layers.in_order)
+            self._merge(run)
+            if model.adapt and source.variant == ("random" if model.weights == "random" else "pretrained"):
+                refit = asked_for(model, self.study.readout).refit is not False
+                self._heads.setdefault((run.model, source.size), head_over(run, refit))
 
     def _merge(self, run: Run) -> None:
         """Entries may share a label, so long as their rows in the tables cannot be confused."""
@@ -173,3 +203,20 @@ class StudyRuns:
         omission = {"model": model.called, "what": what, "why": why}
         if omission not in self.omitted:
             self.omitted.append(omission)
+
+
+def _check_factorys_weights(model: Model, source: Source, layers: Layers, chosen: Sequence[Layer]) -> None:
+    """A random network must not pass for a trained one, nor the reverse."""
+    if layers.seeded is None or not layers.has_weights:
+        return
+    random = [layer.name for layer in chosen if layer.name in layers.seeded]
+    if source.variant == "pretrained" and random and not source.weights:
+        raise StriateError(
+            f'{model.called} needs "weights": the path of its checkpoint, or random. As its factory leaves it, '
+            f"{random[0]} depends on the seed."
+        )
+    if source.variant == "random" and not random:
+        raise StriateError(
+            f"{source.factory} gives the same weights whatever the seed, so it cannot make an untrained "
+            'network. Let it only build the network, and give its checkpoint as "weights".'
+        )

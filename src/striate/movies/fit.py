@@ -117,7 +117,7 @@ def fit_glms(
         return kind.solve(Problem(design, features.shape[1:], learn, judge, trials, loss, penalty, torch.device("cpu")))
 
     trial = solve(train, n_fit, readout.penalty)
-    final = solve(np.concatenate([train, new]), len(train), np.nan_to_num(trial.penalty, nan=np.inf))
+    final = solve(np.concatenate([train, new]), len(train), trial.penalty_for_refit)
     return {
         "prediction": final.prediction,
         "validation": trial.prediction,

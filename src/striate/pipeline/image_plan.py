@@ -7,6 +7,7 @@ from striate.errors import plural
 from striate.features.source import DOWNLOADS, Download, Layer, Source
 from striate.fitting.layers import ANALYSES, code_of_fits
 from striate.models.kind import DEFAULT_SIZE, TrainedKind, model_kind
+from striate.models.readout_choice import with_defaults
 from striate.models.runs import Run
 from striate.models.study_runs import StudyRuns
 from striate.pipeline import resources
@@ -38,11 +39,11 @@ class ImagePlan(Plan):
         super().__init__(study)
         self.uses_gpu = study.device != "cpu"
         self.data = data = recording_size(study.dataset, study.groups, any(model.features for model in study.models))
-        self.chosen = StudyRuns(study, self.results, data.image_shape, data.white, data.images)
+        self.chosen = StudyRuns(study, self.results, data.image_shape, data.white, data.images, data.cohort_images)
         self.runs = list(self.chosen.runs.values())
         self.models = list(dict.fromkeys(run.model for run in self.runs))
         self.n_fits = sum(len(run.layers) for run in self.runs)
-        self.inputs = {run.model: _input_in_words(run.source, data.white) for run in self.runs}
+        self.inputs = {model: _input_in_words(self.runs_of(model), data.white) for model in self.models}
         self.downloads = dict(self.chosen.downloads)
         self.dataset = self._with_local_file(study.dataset)
         self.stimuli = {source.stimuli: source for source in (SEEN_BY_TWINS, *(run.source for run in self.runs))}
@@ -70,6 +71,11 @@ class ImagePlan(Plan):
             lines[0] += f" The audit adds {further:,}."
         lines += ["  {model}: {why}".format(**o) for o in self.chosen.omitted if o["why"].startswith("not run")]
         return "\n".join(lines)
+
+    @property
+    def as_run(self) -> Study:
+        """The study, with the readout that it left to striate."""
+        return self.study.model_copy(update={"readout": with_defaults(self.study.readout, self.data.cohort_images)})
 
     def runs_of(self, model: str) -> list[Run]:
         return [run for run in self.runs if run.model == model]
@@ -131,6 +137,7 @@ class ImagePlan(Plan):
             "groups": self.data.n_groups,
             "group_tests": self.data.n_groups,
             "partition": len(self.models) > 1,
+            **dict.fromkeys(("combined", "combined_layers", "combined_neurons"), self.n_fits > 1),
             "control_tests": any(
                 name != "random" and (model, size, "random") in variants for model, size, name in variants
             ),
@@ -143,7 +150,8 @@ class ImagePlan(Plan):
         return always + [name for name in applies if applies[name]]
 
 
-def _input_in_words(source: Source, white: float | None) -> str:
+def _input_in_words(runs: Sequence[Run], white: float | None) -> str:
+    source, sizes = runs[0].source, " and ".join(map(str, sorted({run.source.size for run in runs})))
     if source.features:
         return f"precomputed, from {source.features.path.name}"
     words = ["colour" if source.colour else "grey", "z-scored with one mean and SD over all images"]
@@ -151,8 +159,8 @@ def _input_in_words(source: Source, white: float | None) -> str:
         mean, sd = (", ".join(f"{value / white:.4g}" for value in values) for values in source.normalise)
         words[1] = f"scaled from 0 (black) to 1 (white), then normalised with mean {mean} and SD {sd}"
     if source.square:
-        words.append(f"padded to {source.size} x {source.size} if not square")
-    return ", ".join(words) + (f"; network from {source.library}" if source.library else "")
+        words.append("padded to a square")
+    return ", ".join([*words, f"at {sizes} px"]) + (f"; network from {source.library}" if source.library else "")
 
 
 def _blocks(layers: Sequence[Layer], budget: int) -> list[list[Layer]]:
@@ -172,6 +180,8 @@ def _departures(study: Study) -> list[str]:
     """The settings that differ from the paper's and bear on every fitted value."""
     readout, dataset = study.readout, study.dataset
     differences = {
+        f"{readout.kind} readout": readout.kind != "lasso",
+        "a refit on validation images": readout.refit is not False and readout.solver != "adam",
         "exact solver": readout.solver != "adam",
         f"penalty {readout.penalty}": readout.penalty != 0.03,
         "Gaussian readout": readout.family == "gaussian",

@@ -66,12 +66,14 @@ def for_block(study: Study, data: RecordingSize, run: Run) -> Resources:
     purpose, stimuli = f"Fitting {run.model} ({run.name})", for_stimuli(data, run.source.size, run.source.colour)
     if isinstance(kind := model_kind(run.source), TrainedKind):
         memory, work = kind.cost(run.layers[0], data.n_images, data.n_neurons)
-        # It learns from all sessions at once, as one array of trials.
-        memory += 8 * data.n_images * data.n_neurons * (3 * data.n_repeats + 4 + 2 * data.n_folds)
+        responses = data.n_images * data.n_neurons if kind.joins_cohorts else data.n_responses
+        memory += 8 * responses * (3 * data.n_repeats + 4 + 2 * data.n_folds)
         return Resources(purpose, stimuli.mem_mb + _megabytes(memory), work=work * data.n_folds)
     widest, total = max(layer.n_features for layer in run.layers), sum(layer.n_features for layer in run.layers)
     split, readout = study.dataset.split, readout_kind(run.readout)
-    train = 1 if data.n_folds > 1 else 1 - split.test_share - split.validation_share if split else 0.64
+    train = (
+        1 if data.n_folds > 1 or run.readout.refit else 1 - split.test_share - split.validation_share if split else 0.64
+    )
     # Training rows are float32 and also 8-bit, and the others float16.
     fitting = widest * data.cohort_images * (2 + 3 * train) + min(widest, 2**14) * data.n_images * 4
     fitting += readout.working_bytes(widest, data.cohort_images, data.n_neurons)

@@ -13,7 +13,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from striate.errors import plural
 
-_HEADLINES = ["alignment", "best", "lead", "chance", "ladder", "depth", "oracle"]
+_HEADLINES = ["alignment", "best", "lead", "chance", "combined", "ladder", "depth", "oracle"]
 _SECONDS_BETWEEN_LINES = 20
 
 

@@ -10,10 +10,9 @@ from numba import njit
 
 from striate.compute import worker_pool
 from striate.errors import StriateError
+from striate.features.source import VARIANCE_FLOOR
 from striate.readouts.kernels import aligned_rows
 
-# A floor relative to the layer's mean variance quiets rarely active units, whatever the layer's scale.
-VARIANCE_FLOOR = 0.1
 _TILE = 128
 # numba has no float16, so such values are widened by looking up their bits.
 _FLOAT16 = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)

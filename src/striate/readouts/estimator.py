@@ -7,18 +7,24 @@ from typing import Literal, Self
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from striate.compute import torch_device
 from striate.errors import StriateError
+from striate.features.source import Layer
+from striate.fields.maps import Maps
+from striate.fields.receptive_fields import centres_and_sizes
 from striate.readouts.design import Design
 from striate.readouts.factorised import solve_factorised
+from striate.readouts.field import solve_field
 from striate.readouts.lasso import solve_lasso
 from striate.readouts.losses import Targets, loss_code, rate
 from striate.readouts.ridge import solve_ridge
 from striate.readouts.solution import Solution
+from striate.recordings.cohorts import Fold
 from striate.recordings.trials import as_trials, choose_family
 
 Penalty = float | np.ndarray | Literal["auto"]
@@ -33,6 +39,7 @@ class _Readout(MultiOutputMixin, RegressorMixin, BaseEstimator):
     link: Link = "elu"
     device: Device
     random_state: int | None
+    _needs_validation = True
     _refits = True  # on all stimuli, once validation stimuli of its own choosing have set the penalty
 
     def _solver(
@@ -60,7 +67,7 @@ class _Readout(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if held_out.dtype != bool or held_out.shape != (len(features),) or held_out.all():
             raise StriateError("validation must hold one Boolean for each stimulus, and not all True.")
         penalty: Penalty = self.penalty
-        if self.penalty == "auto" and not held_out.any():
+        if self.penalty == "auto" and self._needs_validation and not held_out.any():
             if len(features) < 10:
                 raise StriateError('penalty="auto" needs at least 10 stimuli.')
             fifth = np.random.default_rng(self.random_state).permutation(len(features)) % 5 == 0
@@ -80,9 +87,12 @@ class _Readout(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """Predicted responses (rates), as (stimulus, neuron)."""
         check_is_fitted(self)
         features = validate_data(self, X, reset=False)
-        used = np.unique(self.coef_.indices)
-        rates = rate((self.coef_[:, used] @ features.T[used]).T + self.intercept_, self._loss)
+        rates = rate(self._weighted(features.T).T + self.intercept_, self._loss)
         return rates[:, 0] if self._one_dimensional else rates
+
+    def _weighted(self, features: np.ndarray) -> np.ndarray:
+        used = np.unique(self.coef_.indices)
+        return self.coef_[:, used] @ features[used]
 
     def _solve(
         self,
@@ -154,6 +164,56 @@ class RidgeReadout(_Readout):
         self, design: Design, train: Targets, penalty: Penalty, validation: Targets, device: torch.device
     ) -> Solution:
         return solve_ridge(design, train, penalty, validation, device)
+
+
+class FieldReadout(_Readout):
+    """Local, smooth weights for each neuron, chosen by marginal likelihood. It needs no validation stimuli.
+
+    Parameters
+    ----------
+    shape : the (y, x, channel) from which X's columns were flattened. Without it they have no map, and this is ridge
+        regression with each neuron's most likely penalty.
+    family : "poisson", "gaussian", or "auto": Poisson if Y holds only counts. For Poisson, the linear prediction goes
+        through `link`, with a gain and offset that are fitted to leave-one-out predictions.
+    link : "elu" or "exp", as for `LassoReadout`.
+
+    Attributes
+    ----------
+    field_ : array (neuron, y, x): the length of the neuron's standardised weights at each place.
+    centre_, size_ : arrays (neuron, 2) and (neuron,): the row and column of its middle, and its SD, in cells.
+    coef_, intercept_, penalty_, status_, family_ : as for `LassoReadout`. `coef_` is built when it is asked for.
+    """
+
+    _needs_validation = False
+
+    def __init__(
+        self,
+        shape: tuple[int, int, int] | None = None,
+        family: Family = "auto",
+        link: Link = "elu",
+    ) -> None:
+        self.shape, self.family, self.link = shape, family, link
+
+    def _solve(self, features: np.ndarray, trials: np.ndarray, held_out: np.ndarray, penalty: Penalty) -> None:
+        shape = (features.shape[1],) if self.shape is None else tuple(self.shape)
+        if np.prod(shape) != features.shape[1] or len(shape) not in (1, 3) or min(shape) < 1:
+            raise StriateError(f"X has {features.shape[1]:,} features, which is not a (y, x, channel) map of {shape}.")
+        if held_out.any():
+            features, trials = features[~held_out], trials[:, ~held_out]
+        (grid,), rows = Layer(name="", shape=shape).maps, np.arange(len(features))
+        maps = Maps([features], features.shape, [grid], rows)
+        solution = solve_field(maps, trials, [Fold(rows, rows[:0], rows[:0])], self._loss, refit=False)
+        self._weights, self.intercept_ = solution.coef, solution.intercept
+        self.penalty_, self.status_ = solution.penalty, solution.status
+        self.field_ = solution.space.reshape(-1, *grid)
+        self.centre_, self.size_ = centres_and_sizes(self.field_)
+
+    def _weighted(self, features: np.ndarray) -> np.ndarray:
+        return self._weights @ features
+
+    @property
+    def coef_(self) -> sparse.csr_array:  # type: ignore[override]
+        return self._weights.to_sparse()
 
 
 class FactorisedReadout(_Readout):

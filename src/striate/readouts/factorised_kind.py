@@ -12,6 +12,7 @@ class Factorised(ReadoutKind):
     title = "space-by-channel readout"
     settings = ("link",)
     needs_map = True
+    fits_movies = False
 
     def solve(self, problem: Problem) -> "Solution":
         from striate.readouts.factorised import solve_factorised

@@ -1,6 +1,6 @@
 """One layer's readouts for every neuron of a recording, as a dataset to store."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, Protocol
 
@@ -9,11 +9,15 @@ import torch
 import xarray as xr
 from scipy import sparse
 
+from striate.features.source import Layer
+from striate.fields.lattice import Grid
+from striate.fields.low_rank import LowRank
+from striate.fields.maps import Maps
 from striate.patchwork import Patch, Patchwork
 from striate.readouts.design import Design
 from striate.readouts.kind import FoldedProblem, FoldResponses, readout_kind
 from striate.readouts.losses import Targets, loss_code
-from striate.recordings.cohorts import all_responses, cohorts_of, folds_of, in_neuron_order
+from striate.recordings.cohorts import all_responses, cohorts_of, folds_of, in_neuron_order, neuron_order
 from striate.recordings.recording import Cohort
 from striate.recordings.trials import choose_family
 from striate.study.models import Readout
@@ -70,20 +74,27 @@ class Features(Protocol):
 
 
 class StoredLayer:
-    """A layer's activations. The last design is kept, for the analyses that share a split."""
+    """A layer's activations. What was last made of them is kept, for the analyses that share a split."""
 
-    def __init__(self, activations: Features, device: torch.device) -> None:
+    def __init__(self, activations: Features, device: torch.device, grids: Sequence[Grid] = ()) -> None:
         self.activations, self.device = activations, device
-        self._last: dict[tuple[bytes, bytes], Design] = {}
+        self.grids = Layer(name="", shape=activations.shape, grids=grids).maps
+        self._last: dict[tuple, Any] = {}
+
+    def _kept(self, make: Callable[[], Any], *rows: np.ndarray) -> Any:
+        if (key := tuple(each.tobytes() for each in rows)) not in self._last:
+            self._last.clear()  # so that two are never in memory at once
+            self._last[key] = make()
+        return self._last[key]
 
     def design(self, rows: np.ndarray, train: np.ndarray, held_out: np.ndarray) -> Design:
         """`train` and `held_out` are places among `rows`."""
-        train, held_out = rows[train], rows[held_out]
-        if (key := (train.tobytes(), held_out.tobytes())) not in self._last:
-            self._last.clear()  # so that two are never in memory at once
-            blocks = self.activations.column_blocks(rows)
-            self._last[key] = Design.from_blocks(blocks, len(self.activations.offset), train, held_out)
-        return self._last[key]
+        blocks, split = self.activations.column_blocks(rows), (rows[train], rows[held_out])
+        return self._kept(lambda: Design.from_blocks(blocks, len(self.activations.offset), *split), *split)
+
+    def maps(self, rows: np.ndarray, train: np.ndarray) -> Maps:
+        blocks = (block[rows] for block in self.activations.column_blocks(rows))
+        return self._kept(lambda: Maps(blocks, (len(rows), len(self.activations.offset)), self.grids, train), rows)
 
     def fit(self, recording: SplitRecording, readout: Readout) -> xr.Dataset:
         """Weights that apply to the raw activations, and predictions for validation and test stimuli."""
@@ -91,32 +102,39 @@ class StoredLayer:
         family, solutions = recording.family(kind.family), []
         settings = loss_code(family, readout.link), readout.penalty, self.device
         for cohort, folds in zip(recording.cohorts, recording.folds, strict=True):
-            problem = FoldedProblem(partial(self.design, cohort.rows), self.activations.shape, folds, *settings)
-            solutions.append(kind.solve_folds(problem) if len(folds) > 1 else kind.solve(problem.of(folds[0])))
+            features = partial(self.design, cohort.rows), partial(self.maps, cohort.rows), self.activations.shape
+            solutions.append(kind.solve_layer(FoldedProblem(*features, folds, *settings)))
 
         def joined(values: Iterator[np.ndarray]) -> np.ndarray:
             return in_neuron_order(recording.cohorts, list(values))
 
-        rows = [row for each in solutions for row in zip(*_rows_of(each.coef, each.scale), strict=True)]
-        features, weights, standardised = zip(*(rows[row] for row in _order(recording.cohorts)), strict=True)
         unit, offset = self.activations.unit, self.activations.offset
+        weights = _low_rank_weights if isinstance(solutions[0].coef, LowRank) else _sparse_weights
         return recording.as_fit(
             [each.prediction for each in solutions],
             family,
             readout.link if family == "poisson" else "identity",
-            n_weights=list(map(len, features)),
             intercept=joined(each.intercept - each.coef @ (offset / unit) for each in solutions),
             penalty=joined(each.penalty for each in solutions),
             status=joined(each.status for each in solutions),
-        ).assign(
-            weight=("nonzero", np.concatenate(weights) / unit),
-            standardised_weight=("nonzero", np.concatenate(standardised)),
-            feature=("nonzero", np.concatenate(features, dtype=np.int32, casting="same_kind")),
-        )
+        ).assign(weights(solutions, neuron_order(recording.cohorts), unit))
 
 
-def _order(cohorts: Sequence[Cohort]) -> np.ndarray:
-    return np.concatenate([cohort.neurons for cohort in cohorts]).argsort()
+def _sparse_weights(solutions: Sequence[Any], order: np.ndarray, unit: float) -> dict[str, tuple]:
+    rows = [row for each in solutions for row in zip(*_rows_of(each.coef, each.scale), strict=True)]
+    features, weights, standardised = zip(*(rows[row] for row in order), strict=True)
+    return {
+        "n_weights": ("neuron", list(map(len, features))),
+        "weight": ("nonzero", np.concatenate(weights) / unit),
+        "standardised_weight": ("nonzero", np.concatenate(standardised)),
+        "feature": ("nonzero", np.concatenate(features, dtype=np.int32, casting="same_kind")),
+    }
+
+
+def _low_rank_weights(solutions: Sequence[Any], order: np.ndarray, unit: float) -> dict[str, tuple]:
+    weights = LowRank.in_order([each.coef for each in solutions], order)
+    space = np.concatenate([each.space for each in solutions])[order]
+    return weights.times(1 / unit).to_variables() | {"field": (("neuron", "place"), np.float32(space))}
 
 
 def _rows_of(coef: sparse.csr_array, scale: np.ndarray) -> list[list[np.ndarray]]:

@@ -1,9 +1,8 @@
 """What striate must know of a kind of readout. Planning asks too, so a kind imports its solver only to solve."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from striate.registry import READOUTS
 from striate.study.models import Readout
@@ -12,6 +11,7 @@ if TYPE_CHECKING:
     import numpy as np
     import torch
 
+    from striate.fields.maps import Maps
     from striate.readouts.design import Design
     from striate.readouts.losses import Targets
     from striate.readouts.solution import Solution
@@ -21,6 +21,7 @@ _WHY_NOT = {
     "solver": "applies only to the lasso",
     "link": "applies only to the Poisson family",
     "penalty": "does not apply to this readout",
+    "refit": "does not apply to this readout, which needs its validation images to the end",
 }
 
 
@@ -45,11 +46,17 @@ class FoldResponses(NamedTuple):
     validation: "Targets"
     trials: "np.ndarray"  # (repeat, stimulus, neuron), of every fold
 
+    def for_refit(self) -> "FoldResponses":
+        """With the validation images among the training images."""
+        rows = self.rows.for_refit()
+        return self._replace(rows=rows, train=self.train.from_trials(self.trials[:, rows.train]))
+
 
 class FoldedProblem(NamedTuple):
     """One layer, and the responses of each fold. A study with one split has one."""
 
     design: Callable[["np.ndarray", "np.ndarray"], "Design"]  # from the rows to train on, and those to hold out
+    maps: Callable[["np.ndarray"], "Maps"]  # from the rows to standardise on
     shape: tuple[int, ...]
     folds: Sequence[FoldResponses]
     loss: int
@@ -62,21 +69,35 @@ class FoldedProblem(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ReadoutKind(ABC):
+class ReadoutKind:
     readout: Readout
 
     title: ClassVar[str]
     settings: ClassVar[tuple[str, ...]] = ("penalty",)  # with no "link", it minimises the squared error
     needs_map: ClassVar[bool] = False
+    fits_movies: ClassVar[bool] = True
 
-    @abstractmethod
-    def solve(self, problem: Problem) -> "Solution": ...
+    def solve(self, problem: Problem) -> "Solution":
+        """Every kind that does not replace `solve_layer` needs one."""
+        raise NotImplementedError
 
-    def solve_folds(self, problem: FoldedProblem) -> "Solution":
-        """By default, each fold is just another split."""
+    def solve_layer(self, problem: FoldedProblem) -> Any:
+        """A `Solution`, or one like it. By default, each fold is just another split."""
         from striate.readouts.solution import Solution
 
-        return Solution.of_folds([self.solve(problem.of(fold)) for fold in problem.folds])
+        folds = [self._solve_fold(problem, fold) for fold in problem.folds]
+        return Solution.of_folds(folds) if len(folds) > 1 else folds[0]
+
+    def _solve_fold(self, problem: FoldedProblem, fold: FoldResponses) -> "Solution":
+        first = self.solve(problem.of(fold))
+        if not self.readout.refit:
+            return first
+        refitted = self.solve(problem.of(fold.for_refit())._replace(penalty=first.penalty_for_refit))
+        return refitted.after(first, len(fold.rows.validation))
+
+    @property
+    def can_refit(self) -> bool:
+        return "refit" in self.settings
 
     @property
     def family(self) -> str:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 class Lasso(ReadoutKind):
     title = "lasso regression"
-    settings = ("penalty", "solver", "link")
+    settings = ("penalty", "solver", "link", "refit")
 
     def solve(self, problem: Problem) -> "Solution":
         from striate.readouts.adam import solve_adam
@@ -21,12 +21,19 @@ class Lasso(ReadoutKind):
             return solve_adam(design, trials, validation, loss, float(penalty), device)
         return solve_lasso(design, train, loss, penalty, validation, device)
 
+    @property
+    def can_refit(self) -> bool:
+        return self.readout.solver == "exact"
+
     def check(self) -> None:
+        if self.readout.refit and not self.can_refit:
+            raise ValueError('"solver: adam" stops early on validation images, and so cannot "refit" on them')
         if self.readout.solver == "adam" and self.readout.penalty == "auto":
             raise ValueError('"solver: adam" needs a number for "penalty" (the authors used 0.03)')
 
     def slowness(self) -> float:
-        return 400 if self.readout.solver == "adam" else 6 if self.readout.penalty == "auto" else 1
+        first = 400 if self.readout.solver == "adam" else 6 if self.readout.penalty == "auto" else 1
+        return first + (2 if self.readout.refit else 0)
 
     def working_bytes(self, features: int, images: int, neurons: int) -> float:
         return super().working_bytes(features, images, neurons) if self.readout.solver == "adam" else 0

@@ -24,13 +24,15 @@ class _FoldFit(NamedTuple):
     prediction: np.ndarray
 
 
-def solve_ridge_folds(problem: FoldedProblem) -> Solution:
+def solve_ridge_folds(problem: FoldedProblem, refit: bool) -> Solution:
     images = problem.folds[0].trials.shape[1]
     design = problem.design(np.arange(images), np.empty(0, int))
     features = torch.from_numpy(design.train).to(problem.device).contiguous()
     is_kernel = len(features) > len(problem.folds[0].rows.train)
     basis = kernel_of(features) if is_kernel else features
     folds = [_fit_fold(basis, is_kernel, fold, problem.penalty) for fold in problem.folds]
+    if refit:
+        folds = [_refit(basis, is_kernel, *pair) for pair in zip(problem.folds, folds, strict=True)]
 
     status, shares = merge_statuses(np.array([fold.status for fold in folds]))
     mean = torch.einsum("fn,fnw->nw", basis.new_tensor(shares), torch.stack([fold.weights for fold in folds]))
@@ -44,7 +46,18 @@ def solve_ridge_folds(problem: FoldedProblem) -> Solution:
     return replace(Solution.collect(fits, design, GAUSSIAN), prediction=prediction)
 
 
-def _fit_fold(basis: torch.Tensor, is_kernel: bool, fold: FoldResponses, penalty: float | Literal["auto"]) -> _FoldFit:
+def _refit(basis: torch.Tensor, is_kernel: bool, fold: FoldResponses, first: _FoldFit) -> _FoldFit:
+    second = _fit_fold(basis, is_kernel, fold.for_refit(), np.nan_to_num(first.penalty, nan=np.inf))
+    return second._replace(
+        prediction=np.concatenate([first.prediction[: len(fold.rows.validation)], second.prediction]),
+        penalty=first.penalty,
+        status=np.where(first.status == "ok", second.status, first.status),
+    )
+
+
+def _fit_fold(
+    basis: torch.Tensor, is_kernel: bool, fold: FoldResponses, penalty: float | np.ndarray | Literal["auto"]
+) -> _FoldFit:
     """`basis` is (feature, image), or the kernel."""
     rows, constants = fold.rows, NeuronFit.constants(fold.train, GAUSSIAN)
     status, intercept = np.array([each.status for each in constants]), np.array([each.intercept for each in constants])

@@ -1,7 +1,7 @@
 """What a solver returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -51,6 +51,20 @@ class Solution:
     status: np.ndarray  # ok, empty, silent, unmeasured or not_converged
     prediction: np.ndarray  # (held-out stimulus, neuron)
     scale: np.ndarray  # by which each column was standardised
+
+    @property
+    def penalty_for_refit(self) -> np.ndarray:
+        """A neuron that this fit could not use has no penalty, and keeps only its mean."""
+        return np.nan_to_num(self.penalty, nan=np.inf)
+
+    def after(self, first: Self, n_validation: int) -> Self:
+        """This refit, with the validation predictions of the fit that had not seen them."""
+        return replace(
+            self,
+            prediction=np.concatenate([first.prediction[:n_validation], self.prediction]),
+            penalty=first.penalty,
+            status=np.where(np.isin(first.status, ["ok", "empty"]), self.status, first.status),
+        )
 
     @classmethod
     def collect(cls, fits: list[NeuronFit], design: Design, loss: int) -> Self:

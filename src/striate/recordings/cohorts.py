@@ -21,6 +21,9 @@ class Fold(NamedTuple):
     def held_out(self) -> np.ndarray:
         return np.concatenate([self.validation, self.test])
 
+    def for_refit(self) -> "Fold":
+        return Fold(np.concatenate([self.train, self.validation]), self.validation[:0], self.test)
+
 
 def folds_of(recording: xr.Dataset, rows: np.ndarray | slice = slice(None)) -> list[Fold]:
     """A recording with one split has one. With `rows`, the numbers are places among those."""
@@ -50,11 +53,16 @@ def cohorts_of(recording: xr.Dataset) -> list[Cohort]:
     return cohorts
 
 
+def neuron_order(cohorts: Sequence[Cohort]) -> np.ndarray:
+    """Where each of the recording's neurons is, among those of one cohort after another."""
+    return np.concatenate([cohort.neurons for cohort in cohorts]).argsort()
+
+
 def in_neuron_order(cohorts: Sequence[Cohort], values: Sequence[np.ndarray]) -> np.ndarray:
     """Join an array from each cohort, whose last axis is its neurons."""
     if len(values) == 1:
         return values[0]
-    return np.concatenate(values, -1)[..., np.concatenate([cohort.neurons for cohort in cohorts]).argsort()]
+    return np.concatenate(values, -1)[..., neuron_order(cohorts)]
 
 
 def all_responses(cohorts: Sequence[Cohort]) -> np.ndarray:

@@ -15,7 +15,7 @@ def plot_best(materials: Materials) -> Drawing:
     bars: list[tuple[str, pd.Series | None, str]] = []
     for number, selection in enumerate(spec.models):
         colour = COLOURS[number % len(COLOURS)]
-        variants = scores.matching(selection).variant.unique()
+        variants = scores.matching(selection, heads=True).variant.unique()
         if len(variants) == 0:
             bars.append((model_name(selection.model), None, colour))
         for variant in variants:

@@ -26,12 +26,14 @@ def image_contents(results: Path, scores: Scores, trained: Mapping[str, str]) ->
     methods: dict[str, list[str]] = {}
     weights, models = {}, scores.layers.model.unique()
     for model in models:
-        run = max(read_runs(results, model), key=lambda run: run.source.weights is not None)
-        fit = store_attributes(run.fit_path(results, run.layers[0].name))
-        methods.setdefault(model_kind(run.source).method(run.layers, run.readout, fit["family"]), []).append(model)
-        weights[model] = fit["files_sha256"]
+        runs = read_runs(results, model)
+        heads = [run for run in runs if run.source.adapts]
+        for run in [max(runs, key=lambda run: run.source.weights is not None), *heads[:1]]:
+            fit = store_attributes(run.fit_path(results, run.layers[0].name))
+            methods.setdefault(model_kind(run.source).method(run.layers, run.readout, fit["family"]), []).append(model)
+            weights[model] = fit["files_sha256"]
     assert scores.resamples
-    bests = [scores.best(Selection(model=model)) for model in models]
+    bests = [scores.best(Selection(model=model), heads=True) for model in models]
     return {
         "weights": {model: digests for model, digests in weights.items() if digests},
         "trained": [

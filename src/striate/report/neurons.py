@@ -5,38 +5,33 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from striate.features.gabor_grid import CELLS, FREQUENCIES, ORIENTATIONS, grid_shape
+from striate.features.source import Layer
 from striate.inference.words import run_name
 from striate.report import style
 from striate.report.curves import why_missing
 from striate.report.materials import Materials
 from striate.report.style import COLOURS, GREY, Drawing
 from striate.scoring.metrics import Responses
-from striate.stimuli.geometry import crop_shape, resized_shape
+from striate.stimuli.geometry import crop_shape
 
 _RANKS = (0, 0.25, 0.5, 0.75)
 
 
 def feature_places(fit: xr.Dataset, crop: tuple[int, int]) -> np.ndarray | None:
     """Each feature's (y, x) in pixels of the crop, taking its map to tile the input; None without a layout."""
-    source, shape = fit.attrs["source"], fit.attrs["layer"]["shape"]
-    if source["name"] == "gabor":
-        seen = resized_shape(crop, source["size"])
-        maps = [(*grid_shape(frequency, seen), ORIENTATIONS * CELLS) for frequency in FREQUENCIES]
-    elif len(shape) == 3:
-        maps = [shape]
-    else:
+    layer = Layer(**fit.attrs["layer"])
+    if not (len(layer.shape) == 3 or layer.grids):
         return None
-    extent = np.full(2, max(crop)) if source["square"] else np.array(crop)
-    shares = np.concatenate([(np.indices(each)[:2].reshape(2, -1).T + 0.5) / each[:2] for each in maps])
-    return shares * extent - (extent - crop) / 2
+    extent = np.full(2, max(crop)) if fit.attrs["source"]["square"] else np.array(crop)
+    shares = np.concatenate([(np.indices(grid).reshape(2, -1).T + 0.5) / grid for grid in layer.maps])
+    return shares.repeat(layer.n_features // len(shares), 0) * extent - (extent - crop) / 2
 
 
 def _weights_of(fit: xr.Dataset, column: int) -> tuple[np.ndarray, np.ndarray]:
-    """Some features and their weights; for a core, the first channel of each place."""
-    if "space" in fit:
-        space = fit.space[column].values.ravel()
-        return np.arange(len(space)) * fit.attrs["layer"]["shape"][2], space
+    """Some features and their weights; for a core or a field, the first channel of each place."""
+    if name := next((name for name in ("space", "field") if name in fit), None):
+        space = fit[name][column].values.ravel()
+        return np.arange(len(space)) * (Layer(**fit.attrs["layer"]).n_features // len(space)), space
     ends = np.r_[0, fit.n_weights.values.cumsum()]
     own = fit.isel(nonzero=slice(*ends[column : column + 2]))
     return own.feature.values, own.standardised_weight.values
@@ -44,7 +39,7 @@ def _weights_of(fit: xr.Dataset, column: int) -> tuple[np.ndarray, np.ndarray]:
 
 def plot_neurons(materials: Materials) -> Drawing:
     scores, recording = materials.scores, materials.recording
-    keys = list(filter(None, map(scores.best, materials.spec.models)))
+    keys = list(filter(None, (scores.best(each, heads=True) for each in materials.spec.models)))
     if not keys:
         return style.nothing(why_missing(materials.spec.models[0], materials.omitted))
     key = max(keys, key=lambda key: scores.row(key).r_validation)

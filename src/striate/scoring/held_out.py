@@ -4,6 +4,7 @@ Folds learn different means, and a fold whose own mean is high was trained on a 
 predictions would correlate below zero with pure noise. So correlations are taken about each fold's own means.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -31,6 +32,13 @@ NOISE_FLAGS = {
     "drifting": "a gain that changes so much from repeat to repeat that their noise cannot be measured",
     "unreliable": "repeats that agree no better than chance allows",
 }
+
+
+class Unscored(NamedTuple):
+    """A fit's predictions, as (image, neuron)."""
+
+    test: np.ndarray
+    validation: list[np.ndarray]  # of each fold
 
 
 class Predicted(NamedTuple):
@@ -134,16 +142,27 @@ class HeldOut:
         }
         return pd.DataFrame(columns, self.cohort.neurons)
 
-    def read(self, fit: xr.Dataset) -> Predicted:
+    def unscored(self, fit: xr.Dataset) -> Unscored:
         def predictions(name: str, rows: np.ndarray) -> np.ndarray:
             return fit[name].variable[fit.indexes["stimulus"].get_indexer(rows), self.cohort.neurons].values
 
         rows = [self.cohort.rows[fold.validation] for fold in self.folds]
         if len(self.folds) == 1:
             first, test = np.split(predictions("prediction", np.r_[rows[0], self.rows]), [len(rows[0])])
-            return Predicted(test, test, self.validation[0].r(first)[None])
+            return Unscored(test, [first])
         test, ends = predictions("prediction", self.rows), np.cumsum(list(map(len, rows)))
-        validation = np.split(predictions("validation_prediction", np.concatenate(rows)), ends[:-1])
+        return Unscored(test, np.split(predictions("validation_prediction", np.concatenate(rows)), ends[:-1]))
+
+    def weighted_mean(self, fits: Sequence[Unscored], weights: np.ndarray) -> Unscored:
+        """`weights` is (fit, fold)."""
+        test = np.einsum("ki,kin->in", weights[:, self.fold], [each.test for each in fits])
+        by_fold = zip(*(each.validation for each in fits), strict=True)
+        return Unscored(test, [np.tensordot(own, each, 1) for own, each in zip(weights.T, by_fold, strict=True)])
+
+    def scored(self, unscored: Unscored) -> Predicted:
+        test, validation = unscored
+        if len(self.folds) == 1:
+            return Predicted(test, test, self.validation[0].r(validation[0])[None])
         # Folds shrink their predictions by different amounts, and the boldest would otherwise decide r alone.
         held_out = [np.r_[each, test[self.fold == number]].astype(float) for number, each in enumerate(validation)]
         spread = np.array([np.sqrt(mean_of((each - mean_of(each)) ** 2)) for each in held_out])

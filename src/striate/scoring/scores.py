@@ -106,7 +106,7 @@ class Scorer:
         return table
 
     def read(self, fit: xr.Dataset) -> list[Predicted]:
-        return [cohort.read(fit) for cohort in self.cohorts]
+        return [cohort.scored(cohort.unscored(fit)) for cohort in self.cohorts]
 
     def parts(self, predicted: Sequence[Predicted]) -> dict[str, Ratio]:
         """Each score's numerator and denominator, as (resample, neuron)."""
@@ -124,18 +124,21 @@ class Scorer:
         """(fold, neuron). It is 0 for a constant prediction, and NaN for a neuron that has no say in that fold."""
         return np.where(self.validated, np.nan_to_num(self.joined(each.r_validation for each in predicted)), np.nan)
 
-    def table(self, fit: xr.Dataset, predicted: Sequence[Predicted], parts: Mapping[str, Ratio]) -> pd.DataFrame:
-        """Each neuron's scores. A constant prediction has no correlation, so its r is left empty."""
+    def by_neuron(self, parts: Mapping[str, Ratio]) -> dict[str, np.ndarray]:
+        """Each score with its interval. A constant prediction has no correlation, so its r is left empty."""
         df = self.joined(np.full(cohort.kept.shape[1], cohort.images.df) for cohort in self.cohorts)
-        has_ceiling = self.joined(cohort.noise_flag == "ok" for cohort in self.cohorts)
-        columns = {"neuron": fit.neuron.values, "penalty": fit.penalty.values}
+        has_ceiling, columns = self.joined(cohort.noise_flag == "ok" for cohort in self.cohorts), {}
         for name, part in parts.items():
             values = np.where(has_ceiling | (SCORES[name].when != "reliable"), ratio(*part), np.nan)
             columns |= Estimate(values, df).columns(name)
+        return columns | {"p_chance": self._p_chance(columns["r"])}
+
+    def table(self, fit: xr.Dataset, predicted: Sequence[Predicted], parts: Mapping[str, Ratio]) -> pd.DataFrame:
+        """A row for each neuron."""
+        columns = {"neuron": fit.neuron.values, "penalty": fit.penalty.values} | self.by_neuron(parts)
         has_r = np.isfinite(self.joined(each.r_validation for each in predicted)).any(0)
         pairs = zip(self.cohorts, predicted, strict=True)
         columns |= {
-            "p_chance": self._p_chance(columns["r"]),
             "r_validation": np.where(has_r, mean_of(self.validation_r(predicted)), np.nan),
             "r_single_trial": self.joined(cohort.levelled.r_single_trial(each.levelled) for cohort, each in pairs),
         }

@@ -46,10 +46,16 @@ class Readout(Section):
     solver: Literal["exact", "adam"] = "exact"
     family: Literal["auto", "poisson", "gaussian"] = "auto"
     link: Literal["elu", "exp"] = "elu"
+    refit: bool | None = None  # on validation images too; a study does so wherever the kind can
 
     @classmethod
     def shorthand(cls) -> str:
         return "kind"
+
+    @property
+    def names_kind(self) -> bool:
+        """If not, a study chooses one. Any of the lasso's settings names the lasso."""
+        return bool(self.model_fields_set - {"refit"})
 
     @field_validator("penalty", mode="wrap")
     @classmethod
@@ -101,7 +107,8 @@ class Model(Section):
     factory: str | None = None
     features: DataFile | None = None
     normalise: Literal["zscore", "imagenet"] | Normalisation | None = None
-    colour: bool = False
+    colour: bool | None = None  # by default, wherever the images and the model have it
+    adapt: bool = False
     input_size: PositiveInt | None = None
     label: Name | None = None
     layers: OneOrMore[str] | None = None
@@ -143,11 +150,13 @@ class Model(Section):
 
     @model_validator(mode="after")
     def _settings_apply(self) -> Self:
+        if self.name.startswith("hf/") and self.name.count("/") != 2:
+            raise ValueError(f'"{self.name}" must be hf/ORG/NAME, like hf/facebook/dinov2-small')
         if self.label is None:
             safe_name(self.name.rpartition("/")[2])
         if (self.factory or self.features) and self.name in MODELS and not MODELS[self.name].load().has_weights:
             raise ValueError(f'"{self.name}" is a built-in model: choose another name')
-        self.kind.load()().check(self)
+        self.kind.load()().check(self.model_copy(update={"colour": self.colour or None}))  # any model can be grey
         return self
 
 

@@ -122,8 +122,9 @@ class MovieStudy(BaseStudy):
     @classmethod
     def _as_the_paper_unless_set(cls, readout: Readout) -> Readout:
         kind = READOUTS[readout.kind].load()(readout)
-        if kind.needs_map or readout.solver != "exact":
+        if not kind.fits_movies or readout.solver != "exact":
             raise ValueError("a movie's features have no map, and its readouts are solved exactly")
+        readout.refuse({"refit"}, "does not apply to a movie, whose readouts are always refitted")
         paper: dict[str, Any] = {"family": "poisson", "link": "exp"} if "link" in kind.settings else {}
         return readout.model_copy(update=paper | readout.model_dump(exclude_unset=True))
 

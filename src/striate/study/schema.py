@@ -50,6 +50,13 @@ class Limits(Section):
     disk_gb: Positive | None = None
 
 
+class Input(Section):
+    """What models are shown, unless their own entries say. By default, both follow the stimuli."""
+
+    size: int | None = Field(None, ge=1, le=1024)
+    colour: bool = True
+
+
 class Statistics(Section):
     resamples: int = Field(1000, ge=100, le=20_000)
     margin: float = Field(0.01, gt=0, lt=1)  # a difference smaller than this does not matter
@@ -72,6 +79,7 @@ class Study(BaseStudy):
     extends: Literal["paper"] | None = None
     dataset: Dataset
     models: OneOrMore[Model]
+    input: Input = Input()
     groups: AnyNumber[str] = []  # labels of the neurons, whose values are compared
     seeds: int = Field(1, ge=1, le=1000)
     readout: Readout = Field(default_factory=Readout)

@@ -1,0 +1,171 @@
+"""A layer's maps, standardised, and pooled by a field."""
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from striate.errors import StriateError
+from striate.features.source import VARIANCE_FLOOR
+from striate.fields.lattice import ALL_GRIDS, Field, Grid, Lattice, prior_basis
+
+FEWEST_CELLS = 7  # along the longer side of a map that has been halved
+# A map of many channels is reduced to its principal components: at least so many, and with this share of the variance.
+FOR_SOLVING, FOR_SEARCHING = (256, 0.9), (64, 0.6)
+_SAMPLED_CELLS = 10_000
+
+
+class _Resolution(NamedTuple):
+    """A grid, with each block of so many cells a side summed into one."""
+
+    block: int
+    values: np.ndarray  # (image, row, column, channel)
+    positions: list[np.ndarray]
+
+    def halved(self) -> "_Resolution":
+        values = torch.from_numpy(self.values).permute(0, 3, 1, 2)
+        sums = torch.nn.functional.avg_pool2d(values, 2, ceil_mode=True, divisor_override=1)
+        positions = [np.array([each[n : n + 2].mean() for n in range(0, len(each), 2)]) for each in self.positions]
+        return _Resolution(2 * self.block, sums.permute(0, 2, 3, 1).contiguous().numpy(), positions)
+
+
+class _Window(NamedTuple):
+    """What a field reads of one grid."""
+
+    grid: int
+    resolution: _Resolution
+    rows: slice
+    columns: slice
+    basis: np.ndarray  # (row, column, rank)
+
+
+class Maps:
+    """Each unit is centred, and each channel scaled, over the `training` images and with no regard to any response.
+
+    `values` are (value - mean) / (place_scale * channel_scale), times `components` if there are any.
+    """
+
+    def __init__(
+        self, blocks: Iterable[np.ndarray], shape: tuple[int, int], grids: Sequence[Grid], training: np.ndarray
+    ) -> None:
+        """Read (image, column) blocks, left to right. `shape` is the images and columns; channels run fastest."""
+        self.grids, self.lattice = grids, Lattice(grids)
+        self._spans = [slice(*ends) for ends in pairwise(accumulate((y * x for y, x in grids), initial=0))]
+        self.n_places = self._spans[-1].stop
+        flat, self.mean, variance = _centred(blocks, shape, training)
+        self.values = flat.reshape(len(flat), self.n_places, -1)  # (image, place, channel)
+        self._standardise(variance.reshape(self.n_places, -1))
+        self.components: np.ndarray | None = None  # (channel, component)
+        self.n_searched = self.values.shape[2]
+        if self.n_places > 1 and self.n_searched > FOR_SEARCHING[0] and variance.any():
+            self._rotate(training)
+        self._resolutions = []
+        for grid, span in zip(grids, self._spans, strict=True):
+            each = [_Resolution(1, self.values[:, span].reshape(len(flat), *grid, -1), self.lattice.positions(grid))]
+            while max(each[-1].values.shape[1:3]) >= 2 * FEWEST_CELLS - 1:
+                each.append(each[-1].halved())
+            self._resolutions.append(each)
+
+    def _standardise(self, variance: np.ndarray) -> None:
+        def scale(variances: np.ndarray) -> np.ndarray:
+            return np.sqrt(variances + VARIANCE_FLOOR * variances.mean()) if variances.any() else variances + 1
+
+        by_grid = scale(np.array([variance[span].mean() for span in self._spans]))
+        self.place_scale = np.repeat(by_grid, [y * x for y, x in self.grids])
+        self.channel_scale = scale((variance / self.place_scale[:, None] ** 2).mean(0))
+        scales = np.outer(self.place_scale, self.channel_scale)
+        torch.from_numpy(self.values).div_(torch.from_numpy(np.float32(scales)))
+        self._place_variance = (variance / scales**2).sum(1)
+
+    def _rotate(self, training: np.ndarray) -> None:
+        """In place: a second copy may not fit in memory."""
+        cells = self.values.reshape(-1, self.values.shape[2])
+        images, places = np.divmod(np.random.default_rng(0).permutation(len(training) * self.n_places), self.n_places)
+        sample = self.values[training[images[:_SAMPLED_CELLS]], places[:_SAMPLED_CELLS]]
+        variances, vectors = (each.numpy()[..., ::-1] for each in torch.linalg.eigh(torch.tensor(sample.T @ sample)))
+        kept, self.n_searched = (
+            min(len(variances), max(fewest, 1 + int((variances.cumsum() < share * variances.sum()).sum())))
+            for fewest, share in (FOR_SOLVING, FOR_SEARCHING)
+        )
+        self.components = vectors[:, :kept].copy()
+        rotated = cells.ravel()[: len(cells) * kept].reshape(-1, kept)
+        for start in range(0, len(cells), 4096):
+            rotated[start : start + 4096] = cells[start : start + 4096] @ self.components
+        self.values = rotated.reshape(*self.values.shape[:2], kept)
+
+    def raw_channels(self, weights: np.ndarray) -> np.ndarray:
+        """From weights for the last axis of `values` to weights for the layer's channels."""
+        return (weights if self.components is None else weights @ self.components.T) / self.channel_scale
+
+    def _windows(self, field: Field) -> list[_Window]:
+        """Smooth weights gain nothing from fine cells, so each grid is read at the coarsest that will do."""
+        windows = []
+        for number in range(len(self.grids)) if field.grid == ALL_GRIDS else [field.grid]:
+            cells = max(1, min(field.size, field.smoothness) * max(self.grids[number]))
+            resolution = [each for each in self._resolutions[number] if each.block <= cells][-1]
+            down, across, basis = prior_basis(field, *resolution.positions)
+            windows.append(_Window(number, resolution, down, across, basis / resolution.block))
+        return windows
+
+    def pooled(self, field: Field, images: np.ndarray, channels: int | None = None) -> np.ndarray:
+        """(image, rank x channel): the features whose products are the field's kernel."""
+        windows, channels = self._windows(field), channels or self.values.shape[2]
+        ends = list(accumulate((basis.shape[2] for *_, basis in windows), initial=0))
+        pooled = np.empty((len(images), ends[-1], channels), np.float32)
+        for (_, resolution, down, across, basis), ranks in zip(windows, pairwise(ends), strict=True):
+            weights = basis.reshape(-1, basis.shape[2]).T.copy()
+            step = max(1, 2**16 // (weights.shape[1] * channels))  # so that each copy stays in the cache
+            for start in range(0, len(images), step):
+                window = resolution.values[images[start : start + step], down, across, :channels]
+                out = pooled[start : start + step, slice(*ranks)]
+                np.matmul(weights, window.reshape(len(window), -1, channels), out=out)
+        return pooled.reshape(len(images), -1)
+
+    def basis(self, field: Field) -> np.ndarray:
+        """(place, rank): the weights by which `pooled` sums the places."""
+        parts = []
+        for number, resolution, down, across, basis in self._windows(field):
+            grid, span = self.grids[number], self._spans[number]
+            whole = np.zeros((*resolution.values.shape[1:3], basis.shape[2]), np.float32)
+            whole[down, across] = basis
+            cells = whole.repeat(resolution.block, 0).repeat(resolution.block, 1)[: grid[0], : grid[1]]
+            parts.append(np.zeros((self.n_places, basis.shape[2]), np.float32))
+            parts[-1][span] = cells.reshape(-1, basis.shape[2])
+        return np.concatenate(parts, 1)
+
+    @property
+    def positions(self) -> np.ndarray:
+        """(place, 2)."""
+        meshes = (np.meshgrid(*self.lattice.positions(grid), indexing="ij") for grid in self.grids)
+        return np.concatenate([np.stack(mesh, -1).reshape(-1, 2) for mesh in meshes])
+
+    def strongest_places(self, images: np.ndarray, responses: np.ndarray) -> np.ndarray:
+        """The place whose channels covary most with each column of `responses`, which is (image, neuron)."""
+        spread = np.zeros((responses.shape[1], len(self.values)), np.float32)
+        spread[:, images] = responses.T
+        step, energy = max(1, 2**14 // self.values.shape[2]), []
+        for start in range(0, self.n_places, step):
+            part = self.values[:, start : start + step]
+            covariance = (spread @ part.reshape(len(part), -1)).reshape(len(spread), *part.shape[1:])
+            energy.append(np.einsum("npc,npc->np", covariance, covariance))
+        floor = VARIANCE_FLOOR * self._place_variance.mean() or 1
+        return (np.concatenate(energy, 1) / (self._place_variance + floor)).argmax(1)
+
+
+def _centred(blocks: Iterable[np.ndarray], shape: tuple[int, int], training: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The values in float32, and each column's mean and variance."""
+    values, (mean, variance), start = np.empty(shape, np.float32), np.empty((2, shape[1])), 0
+    for block in blocks:
+        for left in range(0, block.shape[1], 1024):
+            tile = torch.tensor(block[:, left : left + 1024], dtype=torch.float64)
+            to, origin = slice(start + left, start + left + tile.shape[1]), tile[training[0]].clone()
+            own = tile.sub_(origin)[training]  # measured from one of its values, a constant's variance is exactly zero
+            shift = own.mean(0)
+            torch.from_numpy(values)[:, to] = tile.sub_(shift)
+            mean[to], variance[to] = (origin + shift).numpy(), own.sub_(shift).square_().mean(0).numpy()
+        start += block.shape[1]
+    if not np.isfinite(variance).all():
+        raise StriateError(f"Feature {np.argmin(np.isfinite(variance))} holds NaN or infinite values.")
+    return values, mean, variance

@@ -1,0 +1,1 @@
+"""Small networks over the layers of a frozen one, trained on the recording."""

@@ -1,0 +1,180 @@
+"""Training a head on a recording, reading it out, storing it, and predicting with it.
+
+Each fold has members of its own, and the split is of images and not of sessions. So an image that any neuron is tested
+on reaches none of the members that predict it. Validation images are predicted before any member has seen them.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import xarray as xr
+
+from striate.compute import full_precision, seeded_training, single_threaded_pool
+from striate.errors import StriateError
+from striate.features.extract import run_model
+from striate.features.source import Layer
+from striate.fields.low_rank import LowRank
+from striate.fields.maps import Maps
+from striate.fields.process import Observed
+from striate.heads.layout import MEMBERS, WIDTH
+from striate.heads.network import Member, Taught, train_member
+from striate.models.extractors import build_extractor
+from striate.models.kind import Seen
+from striate.progress import progress
+from striate.readouts.field import FieldSolution, solve_field
+from striate.readouts.fit import SplitRecording
+from striate.readouts.losses import GAUSSIAN
+from striate.readouts.solution import merge_statuses
+from striate.recordings.cohorts import Fold, in_neuron_order, neuron_order
+from striate.recordings.recording import Cohort
+from striate.study.models import Readout
+
+
+class _Trained(NamedTuple):
+    member: Member
+    readouts: list[tuple]  # of each cohort
+
+
+def _inputs(seen: Seen, layer: Layer, device: torch.device) -> torch.Tensor:
+    """The frozen layers, averaged down to the head's grid and side by side: (image, y, x, channel), in float16."""
+    source, pixels = seen.source, seen.pixels
+    extractor = build_extractor(source.frozen, source.inputs, pixels.shape[1:3], device, seen.z_score)
+    ends = np.cumsum([each.shape[2] for each in source.inputs])
+    channels = {each.name: slice(end - each.shape[2], end) for each, end in zip(source.inputs, ends, strict=True)}
+    maps = torch.empty((len(pixels), *layer.shape[:2], ends[-1]), dtype=torch.float16)
+    # A fixed image sets each layer's unit, so that float16 holds it, and layers of any scale count alike.
+    probe = np.random.default_rng(0).standard_normal((1, *pixels.shape[1:]), np.float32)
+    with full_precision(), progress("images extracted", total=len(maps)) as counter:
+        units = {
+            name: values.square().mean().sqrt().item() or 1 for _, name, values in run_model(extractor, probe, device)
+        }
+        for rows, name, values in run_model(extractor, pixels, device):
+            averaged = torch.nn.functional.adaptive_avg_pool2d(values.permute(0, 3, 1, 2), layer.shape[:2])  # type: ignore[arg-type]
+            maps[rows, ..., channels[name]] = (averaged / units[name]).permute(0, 2, 3, 1).cpu()
+            if not maps[rows, ..., channels[name]].isfinite().all():
+                raise StriateError(f'Layer "{name}" is NaN, infinite or 60,000 times its usual size for some images.')
+            counter.update(rows.stop - counter.n)
+    return maps
+
+
+def _outputs(members: Sequence[Member], inputs: torch.Tensor, rows: np.ndarray) -> np.ndarray:
+    """(image, feature), as a (y, x, channel) map with the members' channels side by side."""
+    with full_precision():
+        batches = (inputs[some].to(members[0].mean.device) for some in torch.from_numpy(rows).split(128))
+        return torch.cat(
+            [torch.cat([each(batch) for each in members], 3).flatten(1).cpu() for batch in batches]
+        ).numpy()
+
+
+def _train(
+    inputs: torch.Tensor, cohorts: Sequence[Cohort], folds: Sequence[Fold], seed: int, device: torch.device
+) -> list[_Trained]:
+    """`folds` has each cohort's rows."""
+    taught = [
+        Taught(cohort.rows[fold.train], Observed.from_trials(cohort.trials[:, fold.train]))
+        for cohort, fold in zip(cohorts, folds, strict=True)
+    ]
+    with seeded_training(seed), single_threaded_pool() as pool:
+        members = [Member(inputs.shape[3]).to(device) for _ in range(MEMBERS)]
+        readouts = pool.map(lambda n: train_member(members[n], inputs, taught, MEMBERS * seed + n), range(MEMBERS))
+        return list(map(_Trained, members, readouts))
+
+
+def _read_out(
+    trained: Sequence[_Trained], inputs: torch.Tensor, number: int, cohort: Cohort, fold: Fold
+) -> FieldSolution:
+    """Half the field readout of the members' maps, and half the mean of the readouts that they were trained with."""
+    features = _outputs([each.member for each in trained], inputs, cohort.rows)
+    maps = Maps([features], features.shape, [inputs.shape[1:3]], fold.train)  # type: ignore[list-item]
+    field = solve_field(maps, cohort.trials, [fold], GAUSSIAN, refit=False)
+    places, channels, intercepts = map(np.array, zip(*(each.readouts[number] for each in trained), strict=True))
+    own_channels = np.kron(np.eye(len(trained)), np.ones(WIDTH)) / len(trained)
+    is_ok, neurons = field.status == "ok", []
+    for n in range(len(field.status)):
+        parts = field.coef.of(n)
+        if is_ok[n]:
+            direct = np.float32(np.tile(channels[:, n], len(trained)) * own_channels)
+            parts = np.vstack([parts[0], places[:, n]]) / 2, np.vstack([parts[1], direct])
+        neurons.append(parts)
+    weights, intercept = (
+        LowRank.join(neurons),
+        np.where(is_ok, (field.intercept + intercepts.mean(0)) / 2, field.intercept),
+    )
+    prediction = (weights @ features[fold.held_out].T).T + intercept
+    return FieldSolution(weights, intercept, field.penalty, field.status, prediction, field.space)
+
+
+def fit_head(seen: Seen, layer: Layer, device: torch.device, recording: SplitRecording, readout: Readout) -> xr.Dataset:
+    inputs, cohorts = _inputs(seen, layer, device), recording.cohorts
+    members: list[Member] = []
+    solutions, predictions = [], []  # by fold, and then cohort
+    for number in progress("folds of the head", range(len(recording.folds[0]))):
+        first = [folds[number].rows for folds in recording.folds]
+        trained: list[_Trained] = []
+        stages = []
+        for stage, folds in enumerate([first, [fold.for_refit() for fold in first]] if readout.refit else [first]):
+            trained += _train(inputs, cohorts, folds, 2 * number + stage, device)
+            stages.append([_read_out(trained, inputs, n, cohorts[n], fold) for n, fold in enumerate(folds)])
+        members += [each.member for each in trained]
+        solutions.append(stages[-1])
+        predictions.append(
+            [
+                np.r_[
+                    before.prediction[: len(fold.validation)],
+                    after.prediction[len(after.prediction) - len(fold.test) :],
+                ]
+                for fold, before, after in zip(first, stages[0], stages[-1], strict=True)
+            ]
+        )
+    fit = recording.as_fit(list(map(np.concatenate, zip(*predictions, strict=True))), "gaussian", "identity")
+    return fit.assign(_readout_variables(solutions, cohorts) | _member_variables(members))
+
+
+def _readout_variables(solutions: Sequence[Sequence[FieldSolution]], cohorts: Sequence[Cohort]) -> dict[str, tuple]:
+    """`solutions` are by fold, and then cohort. The weights of one fold follow those of the last."""
+
+    def by_fold(name: str) -> np.ndarray:
+        return np.array([in_neuron_order(cohorts, [getattr(each, name).T for each in fold]).T for fold in solutions])
+
+    order, (status, shares) = neuron_order(cohorts), merge_statuses(by_fold("status"))
+    weights = [LowRank.in_order([each.coef for each in fold], order) for fold in solutions]
+    every = LowRank.in_order(weights, np.arange(shares.size)).to_variables()
+    return every | {
+        "n_parts": (("fold", "neuron"), every["n_parts"][1].reshape(shares.shape)),
+        "n_weights": ("neuron", every["n_weights"][1].reshape(shares.shape).sum(0)),
+        "fold_share": (("fold", "neuron"), shares),
+        "intercept": ("neuron", (shares * np.where(shares > 0, by_fold("intercept"), 0)).sum(0)),
+        "penalty": ("neuron", np.full(len(status), np.nan)),
+        "status": ("neuron", status),
+        "field": (("neuron", "place"), np.float32(by_fold("space").mean(0))),
+    }
+
+
+def _stored(member: Member) -> list[str]:
+    return [name for name, value in member.state_dict().items() if value.is_floating_point()]
+
+
+def _member_variables(members: Sequence[Member]) -> dict[str, tuple]:
+    stacked = {name: np.stack([each.state_dict()[name].cpu() for each in members]) for name in _stored(members[0])}
+    return {
+        f"head.{name}": (["member", *(f"{name}.axis{n}" for n in range(values.ndim - 1))], values)
+        for name, values in stacked.items()
+    }
+
+
+def predict(fit: xr.Dataset, seen: Seen, layer: Layer, device: torch.device) -> np.ndarray:
+    """(image, neuron): the mean over folds."""
+    inputs, members = _inputs(seen, layer, device), []
+    for number in range(fit.sizes["member"]):
+        members.append(member := Member(inputs.shape[3]).to(device).eval())
+        weights = {name: torch.tensor(fit[f"head.{name}"].values[number]) for name in _stored(member)}
+        member.load_state_dict(member.state_dict() | weights)
+    every, (folds, neurons) = LowRank.from_fit(fit), fit.fold_share.shape
+    each, prediction = len(members) // folds, np.tile(fit.intercept.values, (len(inputs), 1))
+    for fold, share in enumerate(fit.fold_share.values):
+        readout = LowRank.in_order([every], fold * neurons + np.arange(neurons))
+        features = _outputs(members[fold * each : (fold + 1) * each], inputs, np.arange(len(inputs)))
+        prediction += share * (readout @ features.T).T
+    return prediction

@@ -1,0 +1,31 @@
+"""Which readout a model gets: its own settings, on top of the study's, on top of what suits the data."""
+
+from pydantic import ValidationError
+
+from striate.errors import StriateError
+from striate.readouts.kind import readout_kind
+from striate.study.load import in_words
+from striate.study.models import Model, Readout
+
+# Images in a session. With more, the lasso comes close to the field readout in a small part of its time.
+MOST_FOR_FIELDS = 5000
+
+
+def asked_for(model: Model, shared: Readout) -> Readout:
+    """Settings for another kind of readout start afresh, but for `refit`."""
+    own = model.readout
+    if own is None:
+        return shared
+    is_lasso = shared.kind == "field" and {"penalty", "solver"} & own.model_fields_set
+    afresh = own.kind != shared.kind if "kind" in own.model_fields_set else is_lasso
+    kept = ({"refit": False} if shared.refit is False else {}) if afresh else shared.model_dump(exclude_unset=True)
+    try:
+        return Readout(**kept | own.model_dump(exclude_unset=True))
+    except ValidationError as error:
+        raise StriateError(f"The readout of {model.name}, on top of the study's: {in_words(error)}") from None
+
+
+def with_defaults(readout: Readout, images: int, has_map: bool = True) -> Readout:
+    if not readout.names_kind and has_map and images <= MOST_FOR_FIELDS:
+        readout = readout.model_copy(update={"kind": "field"})
+    return readout.model_copy(update={"refit": readout_kind(readout).can_refit and readout.refit is not False})
