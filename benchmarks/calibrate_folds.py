@@ -76,21 +76,23 @@ def blank_recording(images, settings=None, **labels):
     return describe(recording, Dataset.model_construct(split=settings))
 
 
-def study(blank, layers, trials, resamples=300):
+def study(blank, layers, trials, refit, resamples=300):
     """Each neuron's scores, and each group's curve."""
     recording = blank.assign(trials=blank.trials.copy(data=trials))
-    split, device = SplitRecording(recording), torch.device("cpu")
-    fits = {name: StoredLayer(InMemory(values), device).fit(split, RUN.readout) for name, values in layers.items()}
+    split, device, readout = SplitRecording(recording), torch.device("cpu"), Readout(kind="ridge", refit=refit)
+    fits = {name: StoredLayer(InMemory(values), device).fit(split, readout) for name, values in layers.items()}
     table, resampled = measure(lambda _, name: fits[name], Scorer(recording, Statistics(resamples=resamples)), [RUN])
     return table, {curve.group: curve for curve in group_curves(resampled)["kind"]}
 
 
-def truth(images, runs):
+def truth(images, runs, refit):
     """The population's r, the fixed neurons' mean r, and each of theirs under the second layer."""
     split = np.repeat(["train", "validation", "test"], [round(0.64 * images), round(0.16 * images), NEW_IMAGES])
     blank, rows = blank_recording(len(split), split=split), []
     for seed in range(runs):
-        table, curves = study(blank, *simulate(np.random.default_rng([images, seed, 1]), len(split)), resamples=100)
+        table, curves = study(
+            blank, *simulate(np.random.default_rng([images, seed, 1]), len(split)), refit, resamples=100
+        )
         each = table.r[table.layer == "second"].to_numpy()[GROUPS == "fixed"]
         rows.append([np.mean([curves[name].chosen().value for name in "ab"]), curves["fixed"].chosen().value, *each])
     return np.mean(rows, 0)
@@ -101,9 +103,9 @@ def covers(estimate, value):
     return low < value < high
 
 
-def one_run(rng, folded, once, true):
+def one_run(rng, folded, once, true, refit):
     layers, trials = simulate(rng, folded.sizes["stimulus"])
-    table, curves = study(folded, layers, trials)
+    table, curves = study(folded, layers, trials, refit)
     neurons = table[table.layer == "second"]
     fixed, null = (neurons[name == GROUPS] for name in ("fixed", "null"))
     tests = compare_groups({name: curves[name] for name in "ab"}, 0.01).set_index("measure").p_holm < ALPHA
@@ -119,18 +121,21 @@ def one_run(rng, folded, once, true):
         "finds the signal": curves["a"].chosen(FIXED).p_above(0) < ALPHA,
         "width: folds": np.ptp(curves["fixed"].chosen(FIXED).interval()),
     }
-    return row | {"width: one split": np.ptp(study(once, layers, trials)[1]["fixed"].chosen(FIXED).interval())}
+    return row | {"width: one split": np.ptp(study(once, layers, trials, refit)[1]["fixed"].chosen(FIXED).interval())}
 
 
-def calibrate(images, runs=1000):
+def calibrate(images, runs=1000, refit=False):
     folded, once = (blank_recording(images, Split(folds=folds)) for folds in (5, 1))
-    true = truth(images, max(runs // 5, 40))
-    means = pd.DataFrame([one_run(np.random.default_rng([images, seed]), folded, once, true) for seed in range(runs)])
+    true = truth(images, max(runs // 5, 40), refit)
+    means = pd.DataFrame(
+        [one_run(np.random.default_rng([images, seed]), folded, once, true, refit) for seed in range(runs)]
+    )
     means = means.astype(float).mean()
     return pd.Series({"true r": true[0], **means, "narrower by": 1 - means["width: folds"] / means["width: one split"]})
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    runs = int(sys.argv[1]) if sys.argv[1:] else 1000
-    print(pd.DataFrame({images: calibrate(images, runs) for images in (50, 200, 1000)}).round(3).to_string())
+    runs = int(sys.argv[1]) if sys.argv[1:] and sys.argv[1].isdigit() else 1000
+    refit = "--refit" in sys.argv
+    print(pd.DataFrame({images: calibrate(images, runs, refit) for images in (50, 200, 1000)}).round(3).to_string())

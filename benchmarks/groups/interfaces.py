@@ -13,6 +13,7 @@ from timing import row, timed, warm
 from striate.study.load import WORKFLOW_ROOT
 
 FIT = "import numpy as np, striate; striate.LassoReadout().fit(np.load('features.npy'), np.load('counts.npy'))"
+PINNED = "readout: {kind: lasso, refit: false}"
 BLANK_FIGURE = "from matplotlib.figure import Figure; import xarray, zarr; Figure().savefig('blank.pdf')"
 PREDICT = "import striate; s = striate.open_study('results/cli'); s.load('gabor').predict(s.recording.images[:100])"
 
@@ -39,7 +40,7 @@ def measure(quick):
         np.save("features.npy", features_of(*gabor_pyramid(), images))
         for name in ("cli", "workflow"):
             dataset = "{stimuli: images.npy, responses: counts.npy, crop: 80, split: {folds: 1}}"
-            Path(f"{name}.yaml").write_text(f"study: {name}\ndataset: {dataset}\nmodels: [gabor]\n")
+            Path(f"{name}.yaml").write_text(f"study: {name}\ndataset: {dataset}\nmodels: [gabor]\n{PINNED}\n")
         size, bare = f"{n_images:,} x {n_neurons}", ("`LassoReadout`", warm(python("-c", FIT), patience=60))
         snakemake = python("-m", "snakemake", "-s", WORKFLOW_ROOT / "Snakefile", "-call", "--configfile=workflow.yaml")
         row(f"`striate check`, {size}", striate("check", "cli.yaml"), *idle)

@@ -13,9 +13,9 @@ from statsmodels.stats.multitest import multipletests
 
 from striate import StriateError, open_study
 from striate.compute import torch_device
+from striate.features.source import VARIANCE_FLOOR
 from striate.inference.enough import against_chance, to_settle
 from striate.inference.significance import holm
-from striate.readouts.design import VARIANCE_FLOOR
 from striate.readouts.fit import SplitRecording, StoredLayer
 from striate.recordings.cohorts import folds_of
 from striate.recordings.recording import Recording
@@ -42,7 +42,7 @@ def fit(recording, features, readout):
 @pytest.mark.slow
 def test_cross_validated_intervals_and_tests_keep_their_promises():
     """A short run of benchmarks/calibrate_folds.py, with the same seeds."""
-    rates = calibrate(50, 150)
+    rates = calibrate(50, 150, refit=True)
     assert rates.filter(like="covers").min() >= 0.92
     assert rates.filter(like="rejects").max() <= 0.07
     assert rates["finds the signal"] > 0.9
@@ -78,15 +78,16 @@ def test_too_many_folds_are_refused():
         recording_of(np.ones((1, 50, 1)), Split(folds=20))
 
 
-@pytest.mark.parametrize("kind", ["lasso", "ridge", pytest.param("factorised", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["field", "lasso", "ridge", pytest.param("factorised", marks=pytest.mark.slow)])
 def test_scrambling_a_fold_changes_none_of_its_predictions(kind):
     rng = np.random.default_rng(0)
     features = rng.normal(size=(80, 5, 5, 4))
     trials = rng.poisson(np.exp(features[:, 2, 2, :3]), (2, 80, 3)).astype(float)
-    before = fit(recording := recording_of(trials), features, Readout(kind=kind)).prediction.values
+    readout = Readout(kind=kind, refit=kind != "factorised" or None)
+    before = fit(recording := recording_of(trials), features, readout).prediction.values
     own = folds_of(recording)[2].test
     trials[:, own] = 3 * trials[:, rng.permutation(own)]
-    after = fit(recording_of(trials), features, Readout(kind=kind)).prediction.values
+    after = fit(recording_of(trials), features, readout).prediction.values
     np.testing.assert_array_equal(before[own], after[own])
     assert not np.allclose(np.delete(before, own, 0), np.delete(after, own, 0))
 

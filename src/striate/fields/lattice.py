@@ -13,8 +13,7 @@ import numpy as np
 
 Grid = tuple[int, int]  # a map's rows and columns
 KEPT_SHARE = 0.02  # of the largest eigenvalue of a prior; its other directions are dropped
-ALL_GRIDS = -1
-_REACH = 3  # envelopes are cut off at so many SDs
+_REACH = 2.5  # envelopes are cut off at so many SDs
 
 
 class Field(NamedTuple):
@@ -24,7 +23,6 @@ class Field(NamedTuple):
     row: int
     column: int
     roughness: int
-    grid: int = ALL_GRIDS  # of a pyramid
 
     @property
     def size(self) -> float:
@@ -65,7 +63,7 @@ class Lattice:
     """Over one map, or over the several grids of a pyramid, which all span the same image."""
 
     def __init__(self, grids: Sequence[Grid]) -> None:
-        self.finest, self._n_grids = max(grids, key=max), len(grids)
+        self.finest = max(grids, key=max)
         self.extent = np.array(self.finest) / max(self.finest)
         # No envelope is much narrower than half a cell, and at the last roughness cells are all but independent.
         self.last_level = floor(log2(2 * max(self.finest)))
@@ -93,14 +91,13 @@ class Lattice:
         return list(filter(self._holds, [Field(1, 0, 0, 2), *parts])) or [Field(0, 0, 0, 0)]
 
     def around(self, position: np.ndarray) -> Field:
-        """A field of a cell or two."""
-        return self.nearest(position, level := self.last_level - 1 - (self.last_level > 4), level)
+        """A field of about one cell."""
+        return self.nearest(position, self.last_level, self.last_level)
 
     def neighbours(self, field: Field) -> Iterator[Field]:
-        level, row, column, roughness, grid = field
+        level, row, column, roughness = field
         centre = np.array([row, column]) * field.size
         beside = [Field(level, row + i, column + j, roughness) for i, j in ((-1, 0), (1, 0), (0, -1), (0, 1))]
         steps = [(0, -1), (0, 1), (1, 1), (-1, -1), (-1, 0)]
         resized = [self.nearest(centre, max(0, level + finer), roughness + rougher) for finer, rougher in steps]
-        grids = [field._replace(grid=other) for other in range(ALL_GRIDS, self._n_grids) if self._n_grids > 1]
-        return filter(self._holds, [*(each._replace(grid=grid) for each in (*beside, *resized)), *grids])
+        return filter(self._holds, [*beside, *resized])

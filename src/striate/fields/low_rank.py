@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
@@ -60,14 +60,14 @@ class LowRank:
     def __matmul__(self, features: np.ndarray) -> np.ndarray:
         """As a (neuron, feature) matrix would, for (feature, image) or (feature,)."""
         out = np.empty((len(self.n_parts), *features.shape[1:]))
-        step = max(1, 2**24 // self.shape[1])
+        step, precision = max(1, 2**24 // self.shape[1]), np.result_type(features, np.float32)
         for start in range(0, len(out), step):
-            out[start : start + step] = self._dense(range(start, min(start + step, len(out)))) @ features
+            out[start : start + step] = self._dense(range(start, min(start + step, len(out))), precision) @ features
         return out
 
-    def _dense(self, neurons: range) -> np.ndarray:
+    def _dense(self, neurons: range, precision: Any = float) -> np.ndarray:
         parts = (self.of(neuron) for neuron in neurons)
-        return np.array([(places.T.astype(float) @ channels).ravel() for places, channels in parts])
+        return np.array([np.matmul(places.T, channels, dtype=precision).ravel() for places, channels in parts])
 
     def to_sparse(self) -> sparse.csr_array:
         return sparse.csr_array(self._dense(range(len(self.n_parts))))

@@ -9,12 +9,13 @@ import torch
 
 from striate.errors import StriateError
 from striate.features.source import VARIANCE_FLOOR
-from striate.fields.lattice import ALL_GRIDS, Field, Grid, Lattice, prior_basis
+from striate.fields.lattice import Field, Grid, Lattice, prior_basis
 
 FEWEST_CELLS = 7  # along the longer side of a map that has been halved
 # A map of many channels is reduced to its principal components: at least so many, and with this share of the variance.
 FOR_SOLVING, FOR_SEARCHING = (256, 0.9), (64, 0.6)
 _SAMPLED_CELLS = 10_000
+_BLOCK = 1.2  # the widest block of cells that is read as one, in SDs of the smoothness
 
 
 class _Resolution(NamedTuple):
@@ -34,7 +35,6 @@ class _Resolution(NamedTuple):
 class _Window(NamedTuple):
     """What a field reads of one grid."""
 
-    grid: int
     resolution: _Resolution
     rows: slice
     columns: slice
@@ -102,11 +102,11 @@ class Maps:
     def _windows(self, field: Field) -> list[_Window]:
         """Smooth weights gain nothing from fine cells, so each grid is read at the coarsest that will do."""
         windows = []
-        for number in range(len(self.grids)) if field.grid == ALL_GRIDS else [field.grid]:
-            cells = max(1, min(field.size, field.smoothness) * max(self.grids[number]))
-            resolution = [each for each in self._resolutions[number] if each.block <= cells][-1]
+        for grid, resolutions in zip(self.grids, self._resolutions, strict=True):
+            cells = max(1, _BLOCK * min(field.size, field.smoothness) * max(grid))
+            resolution = [each for each in resolutions if each.block <= cells][-1]
             down, across, basis = prior_basis(field, *resolution.positions)
-            windows.append(_Window(number, resolution, down, across, basis / resolution.block))
+            windows.append(_Window(resolution, down, across, basis / resolution.block))
         return windows
 
     def pooled(self, field: Field, images: np.ndarray, channels: int | None = None) -> np.ndarray:
@@ -114,7 +114,7 @@ class Maps:
         windows, channels = self._windows(field), channels or self.values.shape[2]
         ends = list(accumulate((basis.shape[2] for *_, basis in windows), initial=0))
         pooled = np.empty((len(images), ends[-1], channels), np.float32)
-        for (_, resolution, down, across, basis), ranks in zip(windows, pairwise(ends), strict=True):
+        for (resolution, down, across, basis), ranks in zip(windows, pairwise(ends), strict=True):
             weights = basis.reshape(-1, basis.shape[2]).T.copy()
             step = max(1, 2**16 // (weights.shape[1] * channels))  # so that each copy stays in the cache
             for start in range(0, len(images), step):
@@ -126,8 +126,8 @@ class Maps:
     def basis(self, field: Field) -> np.ndarray:
         """(place, rank): the weights by which `pooled` sums the places."""
         parts = []
-        for number, resolution, down, across, basis in self._windows(field):
-            grid, span = self.grids[number], self._spans[number]
+        for grid, span, window in zip(self.grids, self._spans, self._windows(field), strict=True):
+            resolution, down, across, basis = window
             whole = np.zeros((*resolution.values.shape[1:3], basis.shape[2]), np.float32)
             whole[down, across] = basis
             cells = whole.repeat(resolution.block, 0).repeat(resolution.block, 1)[: grid[0], : grid[1]]

@@ -62,7 +62,7 @@ class Lesson:
         self._scatter = ((relative - self._root**2) ** 2 / self._root**2).mean(0)
         self._count = int(observed.precision.any(1).sum())
         responses = observed.centred * relative / self._root
-        self._sd = np.maximum(responses.std(0), 1e-300)
+        self._sd = np.maximum(np.sqrt((responses**2).mean(0)), 1e-300)
         self.responses = np.float32(responses / self._sd)
 
     def _levelled(self, values: np.ndarray) -> np.ndarray:
@@ -89,7 +89,7 @@ class Lesson:
         best = gains.argmax(0)
 
         kept = np.float32(learnt[best].T)
-        leverage = np.minimum(vectors**2 @ kept, 0.999)
+        leverage = np.minimum(vectors**2 @ kept + self._root**2 / count, 0.999)
         left_out = (vectors @ (kept * projected) - leverage * responses) / (1 - leverage)
         penalty = np.maximum(penalties[best] - self._scatter[neurons] * variances.sum() / count, penalties[best] / 30)
         return Evidence(

@@ -14,7 +14,7 @@ from striate.fields.maps import Maps
 from striate.fields.process import Evidence, Lesson, Observed
 
 # A search costs the cube of its images, and so sees a sample. The weights are then solved on them all.
-MOST_IMAGES = 1000
+MOST_IMAGES = 800
 TEMPERATURE = 5.0  # fields are mixed by softmax(gain / this): the prior is never quite right
 LEAST_STEP, MOST_ROUNDS = 2.0, 12  # a neuron moves on only for so much gain
 MOST_FIELDS, LEAST_SHARE = 8, 0.05  # in a neuron's mixture; the second is of its best field's

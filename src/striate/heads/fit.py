@@ -12,16 +12,11 @@ import torch
 import xarray as xr
 
 from striate.compute import full_precision, seeded_training, single_threaded_pool
-from striate.errors import StriateError
-from striate.features.extract import run_model
-from striate.features.source import Layer
 from striate.fields.low_rank import LowRank
 from striate.fields.maps import Maps
 from striate.fields.process import Observed
 from striate.heads.layout import MEMBERS, WIDTH
 from striate.heads.network import Member, Taught, train_member
-from striate.models.extractors import build_extractor
-from striate.models.kind import Seen
 from striate.progress import progress
 from striate.readouts.field import FieldSolution, solve_field
 from striate.readouts.fit import SplitRecording
@@ -35,28 +30,6 @@ from striate.study.models import Readout
 class _Trained(NamedTuple):
     member: Member
     readouts: list[tuple]  # of each cohort
-
-
-def _inputs(seen: Seen, layer: Layer, device: torch.device) -> torch.Tensor:
-    """The frozen layers, averaged down to the head's grid and side by side: (image, y, x, channel), in float16."""
-    source, pixels = seen.source, seen.pixels
-    extractor = build_extractor(source.frozen, source.inputs, pixels.shape[1:3], device, seen.z_score)
-    ends = np.cumsum([each.shape[2] for each in source.inputs])
-    channels = {each.name: slice(end - each.shape[2], end) for each, end in zip(source.inputs, ends, strict=True)}
-    maps = torch.empty((len(pixels), *layer.shape[:2], ends[-1]), dtype=torch.float16)
-    # A fixed image sets each layer's unit, so that float16 holds it, and layers of any scale count alike.
-    probe = np.random.default_rng(0).standard_normal((1, *pixels.shape[1:]), np.float32)
-    with full_precision(), progress("images extracted", total=len(maps)) as counter:
-        units = {
-            name: values.square().mean().sqrt().item() or 1 for _, name, values in run_model(extractor, probe, device)
-        }
-        for rows, name, values in run_model(extractor, pixels, device):
-            averaged = torch.nn.functional.adaptive_avg_pool2d(values.permute(0, 3, 1, 2), layer.shape[:2])  # type: ignore[arg-type]
-            maps[rows, ..., channels[name]] = (averaged / units[name]).permute(0, 2, 3, 1).cpu()
-            if not maps[rows, ..., channels[name]].isfinite().all():
-                raise StriateError(f'Layer "{name}" is NaN, infinite or 60,000 times its usual size for some images.')
-            counter.update(rows.stop - counter.n)
-    return maps
 
 
 def _outputs(members: Sequence[Member], inputs: torch.Tensor, rows: np.ndarray) -> np.ndarray:
@@ -106,8 +79,9 @@ def _read_out(
     return FieldSolution(weights, intercept, field.penalty, field.status, prediction, field.space)
 
 
-def fit_head(seen: Seen, layer: Layer, device: torch.device, recording: SplitRecording, readout: Readout) -> xr.Dataset:
-    inputs, cohorts = _inputs(seen, layer, device), recording.cohorts
+def fit_head(inputs: torch.Tensor, device: torch.device, recording: SplitRecording, readout: Readout) -> xr.Dataset:
+    """`inputs` are the `frozen_maps` of the recording's images."""
+    cohorts = recording.cohorts
     members: list[Member] = []
     solutions, predictions = [], []  # by fold, and then cohort
     for number in progress("folds of the head", range(len(recording.folds[0]))):
@@ -164,9 +138,9 @@ def _member_variables(members: Sequence[Member]) -> dict[str, tuple]:
     }
 
 
-def predict(fit: xr.Dataset, seen: Seen, layer: Layer, device: torch.device) -> np.ndarray:
+def predict(fit: xr.Dataset, inputs: torch.Tensor, device: torch.device) -> np.ndarray:
     """(image, neuron): the mean over folds."""
-    inputs, members = _inputs(seen, layer, device), []
+    members = []
     for number in range(fit.sizes["member"]):
         members.append(member := Member(inputs.shape[3]).to(device).eval())
         weights = {name: torch.tensor(fit[f"head.{name}"].values[number]) for name in _stored(member)}

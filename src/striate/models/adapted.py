@@ -6,7 +6,7 @@ from typing import Any
 from striate.errors import StriateError
 from striate.features.source import ADAPTED, Layer, Source
 from striate.heads.layout import MEMBERS, WIDTH, head_inputs, head_layer, steps_for
-from striate.models.kind import Layers, Shown, TrainedKind
+from striate.models.kind import Layers, Seen, Shown, TrainedKind
 from striate.models.runs import Run
 from striate.study.models import Model, Readout
 
@@ -20,21 +20,30 @@ def head_over(run: Run, refit: bool) -> Run:
     return Run(model=run.model, source=source, layers=[head_layer(inputs, refit)], readout=readout, in_order=False)
 
 
+def _inputs(seen: Seen, layer: Layer, device: Any) -> Any:
+    from striate.heads.inputs import frozen_maps
+    from striate.models.extractors import build_extractor
+
+    source, pixels, z_score = seen
+    extractor = build_extractor(source.frozen, source.inputs, pixels.shape[1:3], device, z_score)
+    return frozen_maps(extractor, pixels, source.inputs, layer.shape[:2], device)
+
+
 class Adapted(TrainedKind):
     joins_cohorts = False
 
     def layers(self, model: Model, source: Source, shown: Shown) -> Layers:
         raise NotImplementedError("A head is no entry of `models`: `head_over` makes its run.")
 
-    def train(self, *arguments: Any) -> Any:
+    def train(self, seen: Seen, layer: Layer, device: Any, recording: Any, readout: Readout) -> Any:
         from striate.heads.fit import fit_head
 
-        return fit_head(*arguments)
+        return fit_head(_inputs(seen, layer, device), device, recording, readout)
 
-    def predict(self, *arguments: Any) -> Any:
+    def predict(self, fit: Any, seen: Seen, layer: Layer, device: Any) -> Any:
         from striate.heads.fit import predict
 
-        return predict(*arguments)
+        return predict(fit, _inputs(seen, layer, device), device)
 
     def cost(self, layer: Layer, images: int, neurons: int) -> tuple[float, float]:
         places, channels = layer.shape[0] * layer.shape[1], layer.parameters["inputs"]

@@ -71,16 +71,15 @@ class _FoldFit:
     def neurons_of(self, field: Field) -> np.ndarray:
         return np.flatnonzero(self.usable * self.mixture.shares.get(field, 0))
 
-    def solve(self, field: Field, pooled: np.ndarray, kernel_times: Callable) -> tuple[np.ndarray, np.ndarray]:
-        """The field's share of its neurons' weights, as (lesson, pooled feature, neuron), and who converged."""
+    def solve(self, field: Field, kernel_times: Callable) -> tuple[np.ndarray, np.ndarray]:
+        """The field's share of each image's weight, as (lesson, learnt image, neuron), and who converged."""
         neurons, count = self.neurons_of(field), len(self.lessons)
         observed = Observed(
             *map(np.hstack, zip(*(each.of(slice(None), neurons) for each in self.lessons), strict=True))
         )
         dual, converged = posterior(kernel_times, observed, np.tile(self.mixture.penalties[field][neurons], count))
-        spread = np.zeros((len(pooled), dual.shape[1]), np.float32)
-        spread[self.learnt] = dual * np.tile(self.mixture.shares[field][neurons], count)
-        return np.array(np.hsplit(pooled.T @ spread, count)), converged.reshape(count, -1).all(0)
+        shared = np.float32(dual * np.tile(self.mixture.shares[field][neurons], count))
+        return np.array(np.hsplit(shared, count)), converged.reshape(count, -1).all(0)
 
     def finish(self) -> None:
         """Once every field has added to `linear`."""
@@ -127,34 +126,43 @@ def _solve_some(maps: Maps, folds: Sequence[_FoldFit], map_: Callable) -> list[_
     mixtures = find_fields(maps, folds[0].observed, [fold.rows.train for fold in folds], map_)
     for fold, mixture in zip(folds, mixtures, strict=True):
         fold.choose(mixture)
-    learnt = np.unique(np.concatenate([fold.learnt for fold in folds]))
+    # With one fold, test images are predicted at the end, by the weights as they are stored.
+    images = np.unique(np.concatenate([fold.rows.for_refit().train for fold in folds]))
+    images = np.arange(len(maps.values)) if len(folds) > 1 else images
     fields = sorted({field for fold in folds for field in fold.mixture.shares if len(fold.neurons_of(field))})
     shares = merge_statuses(np.array([fold.status for fold in folds]))[1]
 
     def solve(field: Field) -> list[tuple]:
-        pooled, kernel, solved = maps.pooled(field, np.arange(len(maps.values))), None, []
-        if len(learnt) <= min(MOST_FOR_A_KERNEL, 2 * pooled.shape[1]):
-            kernel = (own := pooled[learnt]) @ own.T
-        for number, fold in enumerate(folds):
+        pooled, solved = maps.pooled(field, images), []
+        kernel = pooled @ pooled.T if len(images) <= min(MOST_FOR_A_KERNEL, 2 * pooled.shape[1]) else None
+        for fold, share in zip(folds, shares, strict=True):
             if len(neurons := fold.neurons_of(field)):
-                rows = np.searchsorted(learnt, fold.learnt)
-                own = pooled[fold.learnt] if kernel is None else kernel[rows][:, rows]
-                times = own.dot if kernel is not None else lambda values, own=own: own @ (own.T @ values)
-                weights, converged = fold.solve(field, pooled, times)
-                stored = weights[-1] * np.float32(fold.gain * shares[number])[neurons]
-                solved.append((fold, neurons, pooled @ weights, stored, converged))
+                rows = np.searchsorted(images, fold.learnt)
+                dual, converged = fold.solve(field, _kernel_times(pooled, kernel, rows))
+                spread = np.zeros((len(dual), len(images), len(neurons)), np.float32)
+                spread[:, rows] = dual
+                linear = pooled @ (pooled.T @ spread) if kernel is None else kernel @ spread
+                stored = pooled.T @ spread[-1] * np.float32(fold.gain * share)[neurons]
+                solved.append((fold, neurons, linear, stored, converged))
         return solved
 
     weights: list[dict[Field, np.ndarray]] = [defaultdict(float) for _ in folds[0].status]  # type: ignore[arg-type]
     for field, solved in zip(fields, map_(solve, fields), strict=True):
         for fold, neurons, linear, stored, converged in solved:
-            fold.linear[..., neurons] += linear
+            fold.linear[:, images[:, None], neurons] += linear
             fold.status[neurons[~converged]] = "not_converged"
             for neuron, values in zip(neurons, stored.T, strict=True):
                 weights[neuron][field] += values
     for fold in folds:
         fold.finish()
     return _as_stored(maps, folds, weights, shares, map_)
+
+
+def _kernel_times(pooled: np.ndarray, kernel: np.ndarray | None, rows: np.ndarray) -> Callable:
+    if kernel is not None:
+        return kernel[rows][:, rows].dot
+    own = pooled[rows]
+    return lambda values: own @ (own.T @ values)
 
 
 def _as_stored(
@@ -175,7 +183,7 @@ def _as_stored(
     intercept = (shares * np.where(shares > 0, [fold.intercept for fold in folds], 0)).sum(0)
     prediction = np.concatenate([fold.prediction for fold in folds])
     if len(folds) == 1 and len(test := folds[0].rows.test):  # so that the stored weights give exactly the scored ones
-        drives = np.hstack([standardised @ maps.values[rows].reshape(len(rows), -1).T for rows in _pieces(test)])
+        drives = (standardised @ maps.values.reshape(len(maps.values), -1).T)[:, test]
         prediction[-len(test) :] = rate(drives.T + intercept, folds[0].loss)
     status, penalty = merge_statuses(np.array([fold.status for fold in folds]))[0], [fold.penalty for fold in folds]
     status[(status == "ok") & (raw.n_parts == 0)] = "empty"
@@ -184,7 +192,3 @@ def _as_stored(
         _Neuron(raw.of(n), *own, np.linalg.norm(standardised.of(n)[0], axis=0))
         for n, own in enumerate(zip(*columns, strict=True))
     ]
-
-
-def _pieces(rows: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(rows, -(-len(rows) // 256))

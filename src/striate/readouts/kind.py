@@ -21,7 +21,6 @@ _WHY_NOT = {
     "solver": "applies only to the lasso",
     "link": "applies only to the Poisson family",
     "penalty": "does not apply to this readout",
-    "refit": "does not apply to this readout, which needs its validation images to the end",
 }
 
 
@@ -106,6 +105,8 @@ class ReadoutKind:
     def check(self) -> None:
         for name in _WHY_NOT.keys() - self.settings:
             self.readout.refuse({name}, _WHY_NOT[name])
+        if self.readout.refit and not self.can_refit:
+            raise ValueError('"refit" does not apply to this readout, which needs its validation images to the end')
         if self.readout.family not in ("auto", self.family):
             raise ValueError(f"{self.readout.kind} minimises the squared error, so its family cannot be poisson")
 

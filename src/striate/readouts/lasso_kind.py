@@ -26,8 +26,7 @@ class Lasso(ReadoutKind):
         return self.readout.solver == "exact"
 
     def check(self) -> None:
-        if self.readout.refit and not self.can_refit:
-            raise ValueError('"solver: adam" stops early on validation images, and so cannot "refit" on them')
+        super().check()
         if self.readout.solver == "adam" and self.readout.penalty == "auto":
             raise ValueError('"solver: adam" needs a number for "penalty" (the authors used 0.03)')
 
