@@ -1,6 +1,6 @@
 """How cross-validated intervals and tests behave on simulated recordings whose truth is known.
 
-    python benchmarks/calibrate_folds.py [RUNS]
+    python benchmarks/calibrate_folds.py [RUNS] [--refit]
 
 Each run draws new images, fits three layers by ridge with tuned penalties, and scores them as a study does, with the
 layer chosen inside each fold. It has four groups of neurons: two are drawn anew from one population, one is the same

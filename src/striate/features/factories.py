@@ -37,14 +37,14 @@ def _listen_for_opened_files() -> None:
 @contextmanager
 def _noting_weights(files: list[Path]) -> Iterator[None]:
     """A factory may load weights itself. safetensors opens its files outside Python, so it is asked directly."""
-    safe_open, opened = safetensors.safe_open, []
+    safe_open = safetensors.safe_open
 
     def noting_open(filename: Any, *arguments: Any, **options: Any) -> Any:
         _note(filename)
         return safe_open(filename, *arguments, **options)
 
     _listen_for_opened_files()
-    _listeners.append(opened)
+    _listeners.append([])
     try:
         with patch.object(safetensors.torch, "safe_open", noting_open):
             yield

@@ -57,7 +57,7 @@ def _class_and_config(repository: str, text: str) -> tuple[Any, Any, dict[str, b
         raise StriateError(f"{repository} is not a kind of model that transformers has built in.")
     config = transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
     config = getattr(config, "vision_config", config)
-    kind = transformers.MODEL_MAPPING.get(type(config), None)
+    kind: Any = transformers.MODEL_MAPPING.get(type(config), None)
     if getattr(kind, "main_input_name", None) != "pixel_values":
         raise StriateError(f"{repository} is not a vision model: it does not take images alone.")
     return (

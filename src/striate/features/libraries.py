@@ -67,8 +67,9 @@ def _timm(source: Source, **options: Any) -> nn.Module:
     import timm
 
     own = timm.models.get_pretrained_cfg(source.name)
-    is_resized = own and own.fixed_input_size and source.size != own.input_size[-1]
-    return timm.create_model(source.name, **options, **({"img_size": source.size} if is_resized else {}))
+    if own and own.fixed_input_size and source.size != own.input_size[-1]:
+        options["img_size"] = source.size
+    return timm.create_model(source.name, **options)
 
 
 def _found(library: str, name: str, download: Download | None, normalise: Any, size: int | None) -> dict[str, Any]:

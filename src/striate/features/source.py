@@ -46,7 +46,7 @@ class Layer(BaseModel):
     @property
     def maps(self) -> tuple[tuple[int, int], ...]:
         """The rows and columns of each. A layer with no map is one place."""
-        return self.grids or (self.shape[:2] if len(self.shape) == 3 else (1, 1),)  # type: ignore[return-value]
+        return self.grids or (self.shape[:2] if len(self.shape) == 3 else (1, 1),)
 
     @property
     def n_features(self) -> int:

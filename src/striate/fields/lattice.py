@@ -56,7 +56,7 @@ def prior_basis(field: Field, rows: np.ndarray, columns: np.ndarray) -> tuple[sl
     across, values, vectors = _along(tuple(columns), field.column * field.size, field.size, field.smoothness)
     shares = np.outer(down_values, values)
     i, j = np.nonzero(shares > KEPT_SHARE)
-    return down, across, np.float32(down_vectors[:, None, i] * vectors[None, :, j] * np.sqrt(shares[i, j]))
+    return down, across, (down_vectors[:, None, i] * vectors[None, :, j] * np.sqrt(shares[i, j])).astype(np.float32)
 
 
 class Lattice:
@@ -83,7 +83,8 @@ class Lattice:
 
     def nearest(self, position: np.ndarray, level: int, roughness: int) -> Field:
         most = self._most_steps(level)
-        return Field(level, *np.clip(np.round(position * 2**level), -most, most).astype(int).tolist(), roughness)
+        row, column = np.clip(np.round(position * 2**level), -most, most).astype(int).tolist()
+        return Field(level, row, column, roughness)
 
     def coarse(self) -> list[Field]:
         """Where every search starts: the whole map, and overlapping parts of it."""

@@ -58,12 +58,12 @@ class Lesson:
         self._level = np.maximum(observed.precision.mean(0), 1e-300)
         relative = observed.precision / self._level
         shared = np.maximum(relative.mean(1, keepdims=True), 1e-12)
-        self._root = np.float32(np.sqrt(shared / shared.mean()))
+        self._root = np.sqrt(shared / shared.mean()).astype(np.float32)
         self._scatter = ((relative - self._root**2) ** 2 / self._root**2).mean(0)
         self._count = int(observed.precision.any(1).sum())
         responses = observed.centred * relative / self._root
         self._sd = np.maximum(np.sqrt((responses**2).mean(0)), 1e-300)
-        self.responses = np.float32(responses / self._sd)
+        self.responses = (responses / self._sd).astype(np.float32)
 
     def _levelled(self, values: np.ndarray) -> np.ndarray:
         """Weighted, and less the weighted mean, down each column."""
@@ -103,10 +103,10 @@ def posterior(
     kernel_times: Callable[[np.ndarray], np.ndarray], observed: Observed, penalty: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each image's weight in each neuron's posterior mean, by conjugate gradients, and whether they converged."""
-    root, total = np.float32(np.sqrt(observed.precision)), np.float32(observed.precision.sum(0))
+    root, total = np.sqrt(observed.precision).astype(np.float32), observed.precision.sum(0, np.float32)
     residual = root * observed.centred
     sd = np.maximum(np.sqrt((residual**2).sum(0)), 1e-300)
-    residual, penalty = np.float32(residual / sd), np.float32(penalty)
+    residual, penalty = (residual / sd).astype(np.float32), penalty.astype(np.float32)
     solution, direction, size = np.zeros_like(residual), residual.copy(), (residual**2).sum(0)
     for _ in range(_MOST_STEPS):
         if not (is_open := size > _TOLERANCE**2).any():

@@ -45,7 +45,7 @@ class _Search:
 
     def first_wishes(self, maps: Maps) -> dict[Field, np.ndarray]:
         """Coarse fields would miss a small, rough one, so each neuron also tries the place that it follows most."""
-        wishes = defaultdict(lambda: np.zeros(self.n_neurons, bool))
+        wishes: dict[Field, np.ndarray] = defaultdict(lambda: np.zeros(self.n_neurons, bool))
         for neuron, position in enumerate(maps.positions[maps.strongest_places(self.images, self.lesson.responses)]):
             wishes[maps.lattice.around(position)][neuron] = True
         return wishes | dict.fromkeys(maps.lattice.coarse(), np.ones(self.n_neurons, bool))

@@ -21,7 +21,7 @@ from striate.progress import progress
 from striate.readouts.field import FieldSolution, solve_field
 from striate.readouts.fit import SplitRecording
 from striate.readouts.losses import GAUSSIAN
-from striate.readouts.solution import merge_statuses
+from striate.readouts.solution import mean_intercept, merge_statuses
 from striate.recordings.cohorts import Fold, in_neuron_order, neuron_order
 from striate.recordings.recording import Cohort
 from striate.study.models import Readout
@@ -76,7 +76,7 @@ def _read_out(
         np.where(is_ok, (field.intercept + intercepts.mean(0)) / 2, field.intercept),
     )
     prediction = (weights @ features[fold.held_out].T).T + intercept
-    return FieldSolution(weights, intercept, field.penalty, field.status, prediction, field.space)
+    return field._replace(coef=weights, prediction=prediction, intercept=intercept)
 
 
 def fit_head(inputs: torch.Tensor, device: torch.device, recording: SplitRecording, readout: Readout) -> xr.Dataset:
@@ -119,7 +119,7 @@ def _readout_variables(solutions: Sequence[Sequence[FieldSolution]], cohorts: Se
         "n_parts": (("fold", "neuron"), every["n_parts"][1].reshape(shares.shape)),
         "n_weights": ("neuron", every["n_weights"][1].reshape(shares.shape).sum(0)),
         "fold_share": (("fold", "neuron"), shares),
-        "intercept": ("neuron", (shares * np.where(shares > 0, by_fold("intercept"), 0)).sum(0)),
+        "intercept": ("neuron", mean_intercept(by_fold("intercept"), shares)),
         "penalty": ("neuron", np.full(len(status), np.nan)),
         "status": ("neuron", status),
         "field": (("neuron", "place"), np.float32(by_fold("space").mean(0))),

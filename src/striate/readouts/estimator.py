@@ -212,7 +212,7 @@ class FieldReadout(_Readout):
         return self._weights @ features
 
     @property
-    def coef_(self) -> sparse.csr_array:  # type: ignore[override]
+    def coef_(self) -> sparse.csr_array:
         return self._weights.to_sparse()
 
 

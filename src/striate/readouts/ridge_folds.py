@@ -13,7 +13,7 @@ from striate.compute import product
 from striate.readouts.kind import FoldedProblem, FoldResponses
 from striate.readouts.losses import GAUSSIAN
 from striate.readouts.ridge import components_of_features, components_of_kernel, kernel_of, regress
-from striate.readouts.solution import NeuronFit, Solution, merge_statuses, typical_penalty
+from striate.readouts.solution import NeuronFit, Solution, mean_intercept, merge_statuses, typical_penalty
 
 
 class _FoldFit(NamedTuple):
@@ -37,7 +37,7 @@ def solve_ridge_folds(problem: FoldedProblem, refit: bool) -> Solution:
     status, shares = merge_statuses(np.array([fold.status for fold in folds]))
     mean = torch.einsum("fn,fnw->nw", basis.new_tensor(shares), torch.stack([fold.weights for fold in folds]))
     weights = (product(features, mean).T if is_kernel else mean).double().cpu().numpy()
-    intercept = (shares * np.where(shares > 0, [fold.intercept for fold in folds], 0)).sum(0)
+    intercept = mean_intercept([fold.intercept for fold in folds], shares)
     penalty, fits = typical_penalty(np.array([fold.penalty for fold in folds])), []
     for neuron, row in enumerate(weights):
         used = np.arange(len(row) if np.isfinite(penalty[neuron]) else 0)

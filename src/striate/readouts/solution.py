@@ -99,10 +99,9 @@ class Solution:
         parts = [sparse.diags_array(share) @ fold.coef for share, fold in zip(shares, folds, strict=True)]
         coef = sum(parts[1:], parts[0]).tocsr()
         coef.sort_indices()
-        intercepts = np.where(shares > 0, [fold.intercept for fold in folds], 0)
         return cls(
             coef,
-            (shares * intercepts).sum(0),
+            mean_intercept([fold.intercept for fold in folds], shares),
             typical_penalty(np.array([fold.penalty for fold in folds])),
             status,
             np.concatenate([fold.prediction for fold in folds]),
@@ -119,6 +118,11 @@ def merge_statuses(statuses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     status = np.select([(statuses == name).any(0) for name in order], order, "")
     counted = np.isin(statuses, order[:3]) | (statuses == status)
     return status, counted / counted.sum(0)
+
+
+def mean_intercept(intercepts: Sequence[np.ndarray] | np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Over folds. One with no share may have no finite intercept."""
+    return (shares * np.where(shares > 0, intercepts, 0)).sum(0)
 
 
 def typical_penalty(penalties: np.ndarray) -> np.ndarray:

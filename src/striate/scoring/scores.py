@@ -127,7 +127,8 @@ class Scorer:
     def by_neuron(self, parts: Mapping[str, Ratio]) -> dict[str, np.ndarray]:
         """Each score with its interval. A constant prediction has no correlation, so its r is left empty."""
         df = self.joined(np.full(cohort.kept.shape[1], cohort.images.df) for cohort in self.cohorts)
-        has_ceiling, columns = self.joined(cohort.noise_flag == "ok" for cohort in self.cohorts), {}
+        has_ceiling = self.joined(cohort.noise_flag == "ok" for cohort in self.cohorts)
+        columns: dict[str, np.ndarray] = {}
         for name, part in parts.items():
             values = np.where(has_ceiling | (SCORES[name].when != "reliable"), ratio(*part), np.nan)
             columns |= Estimate(values, df).columns(name)
