@@ -65,7 +65,8 @@ def score(scorer, fit):
 
 
 def write_study(**settings):
-    settings = {"study": "s", "dataset": OWN_FILES, "models": ["pixels"], "device": "cpu"} | QUICK | settings
+    pinned = {} if settings.get("kind") == "movie" else QUICK
+    settings = {"study": "s", "dataset": OWN_FILES, "models": ["pixels"], "device": "cpu"} | pinned | settings
     settings = {key: value for key, value in settings.items() if value is not None}
     Path("study.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
     return Path("study.yaml")

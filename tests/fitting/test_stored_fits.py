@@ -82,7 +82,7 @@ def test_a_setting_is_noticed_though_snakemakes_records_are_lost(lab):
 
 def test_a_fit_that_is_newer_than_its_scores_is_not_loaded(lab):
     run_study(dataset=ONE_SPLIT)
-    write_study(dataset=ONE_SPLIT, readout={"link": "exp"})
+    write_study(dataset=ONE_SPLIT, readout={"link": "exp", "refit": False})
     workflow("--until", "fit")
     with pytest.raises(StriateError, match="other settings since it was scored"):
         striate.open_study("results/s").load("pixels")

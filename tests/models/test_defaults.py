@@ -25,8 +25,9 @@ def test_a_neuron_that_only_colour_drives_is_predicted_and_its_field_found(lab):
     redness = rng.normal(0, 25, (150, 6, 8)).repeat(5, 1).repeat(5, 2)
     np.save("images.npy", images := np.uint8(np.clip(128 + redness[..., None] * [1, -0.299 / 0.587, 0], 0, 255)))
     np.save("counts.npy", rng.poisson(np.exp(1 + redness[:, [7, 22], [32, 12]] / 40), (2, 150, 2)))
-    scores = run_study(report=True, dataset=ONE_SPLIT, **DEFAULTS)
+    scores = run_study(report=True, dataset=ONE_SPLIT, compare_families=True, **DEFAULTS)
     assert scores.r.min() > 0.75
+    assert table("families").r[0] > table("families").r_gaussian[0]
     assert "Gaussian-process regression" in Path("results/s/report.html").read_text()
 
     model = striate.open_study("results/s").load("pixels")

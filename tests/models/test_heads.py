@@ -111,6 +111,7 @@ def test_the_combination_finds_two_models_errors_to_cancel_and_ignores_a_third(d
     assert combined.outcome == "higher"
     assert table("combined_neurons").r.mean() == pytest.approx(combined.r)
     assert weights.groupby("fold").weight.sum().to_numpy() == pytest.approx(1)
+    assert weights.weight[weights.model == "noise"].sum() < 0.05 * weights.weight.sum()
     assert set(table("layers").model) == {"a", "b", "noise"}
 
     split = table("split")

@@ -168,6 +168,7 @@ def test_features_with_no_map_or_no_variance():
     blank = FieldReadout((2, 4, 5)).fit(np.ones_like(X), drive)
     assert blank.status_.tolist() == ["empty"] * 2
     np.testing.assert_allclose(blank.predict(X), np.tile(drive.mean(0), (300, 1)))
+    assert FieldReadout().fit(X[::-1, ::-1], np.full(300, np.nan)).status_.tolist() == ["unmeasured"]
     with pytest.raises(StriateError, match="40 features, which is not"):
         FieldReadout((3, 3, 3)).fit(X, drive)
 

@@ -20,8 +20,8 @@ def _settings(repository: str, file: str) -> dict[str, Any]:
         return json.loads(Path(hf_hub_download(repository, file)).read_text(encoding="utf-8"))
     except Exception as error:
         raise StriateError(
-            f"Could not fetch {file} of {repository} from Hugging Face: {str(error).strip().splitlines()[0]} "
-            "Check the name, hf/ORG/NAME; for a gated or private model, set HF_TOKEN."
+            f"Could not fetch {file} of {repository} from Hugging Face. Check the name; for a gated or private model, "
+            f"set HF_TOKEN. The error was: {str(error).strip().splitlines()[0]}"
         ) from None
 
 

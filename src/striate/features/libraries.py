@@ -42,6 +42,8 @@ def find_in_libraries(name: str) -> dict[str, Any]:
         published = Download(file=f"{hub.split('/')[1]}.safetensors", repository=hub) if hub else None
         fixed = config.input_size[-1] if config.fixed_input_size else None
         return _found("timm", model, published, (config.mean, config.std), fixed) | {"patch": fixed and _patch(model)}
+    if library not in ("", "torchvision", "timm"):
+        raise StriateError(f'Unknown model "{name}". If it is on Hugging Face, call it "hf/{name}".')
     choices = [*MODELS, *names, *timm.list_models(), *timm.list_pretrained()]
     advice = suggestion(model, choices)
     if not advice.startswith("Did you"):

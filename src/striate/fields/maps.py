@@ -14,7 +14,7 @@ from striate.fields.lattice import Field, Grid, Lattice, prior_basis
 FEWEST_CELLS = 7  # along the longer side of a map that has been halved
 # A map of many channels is reduced to its principal components: at least so many, and with this share of the variance.
 FOR_SOLVING, FOR_SEARCHING = (256, 0.9), (64, 0.6)
-_SAMPLED_CELLS = 10_000
+_SAMPLED_CELLS, _LARGEST = 10_000, 1e30
 _BLOCK = 1.2  # the widest block of cells that is read as one, in SDs of the smoothness
 
 
@@ -159,13 +159,14 @@ def _centred(blocks: Iterable[np.ndarray], shape: tuple[int, int], training: np.
     values, (mean, variance), start = np.empty(shape, np.float32), np.empty((2, shape[1])), 0
     for block in blocks:
         for left in range(0, block.shape[1], 1024):
-            tile = torch.tensor(block[:, left : left + 1024], dtype=torch.float64)
+            tile = torch.from_numpy(block[:, left : left + 1024].copy())
+            tile = tile.float() if tile.dtype == torch.float16 else tile.double()
             to, origin = slice(start + left, start + left + tile.shape[1]), tile[training[0]].clone()
             own = tile.sub_(origin)[training]  # measured from one of its values, a constant's variance is exactly zero
             shift = own.mean(0)
             torch.from_numpy(values)[:, to] = tile.sub_(shift)
             mean[to], variance[to] = (origin + shift).numpy(), own.sub_(shift).square_().mean(0).numpy()
         start += block.shape[1]
-    if not np.isfinite(variance).all():
-        raise StriateError(f"Feature {np.argmin(np.isfinite(variance))} holds NaN or infinite values.")
+    if not (is_usable := variance < _LARGEST**2).all():
+        raise StriateError(f"Feature {is_usable.argmin()} holds NaN or infinite values, or some beyond {_LARGEST:g}.")
     return values, mean, variance

@@ -60,7 +60,6 @@ class Lesson:
         shared = np.maximum(relative.mean(1, keepdims=True), 1e-12)
         self._root = np.sqrt(shared / shared.mean()).astype(np.float32)
         self._scatter = ((relative - self._root**2) ** 2 / self._root**2).mean(0)
-        self._count = int(observed.precision.any(1).sum())
         responses = observed.centred * relative / self._root
         self._sd = np.maximum(np.sqrt((responses**2).mean(0)), 1e-300)
         self.responses = (responses / self._sd).astype(np.float32)
@@ -85,7 +84,7 @@ class Lesson:
         penalties = PENALTIES * (variances.sum() / count or 1)
         learnt = variances / (variances + penalties[:, None])  # (penalty, component)
         unexplained = np.maximum(1 - learnt @ projected.astype(float) ** 2 / count, 1e-7)
-        gains = (np.log1p(-learnt).sum(1)[:, None] - (self._count - 1) * np.log(unexplained)) / 2
+        gains = (np.log1p(-learnt).sum(1)[:, None] - (count - 1) * np.log(unexplained)) / 2
         best = gains.argmax(0)
 
         kept = np.float32(learnt[best].T)

@@ -21,7 +21,7 @@ from striate.progress import progress
 from striate.readouts.field import FieldSolution, solve_field
 from striate.readouts.fit import SplitRecording
 from striate.readouts.losses import GAUSSIAN
-from striate.readouts.solution import mean_intercept, merge_statuses
+from striate.readouts.solution import mean_intercept, merge_statuses, status_after
 from striate.recordings.cohorts import Fold, in_neuron_order, neuron_order
 from striate.recordings.recording import Cohort
 from striate.study.models import Readout
@@ -92,7 +92,8 @@ def fit_head(inputs: torch.Tensor, device: torch.device, recording: SplitRecordi
             trained += _train(inputs, cohorts, folds, 2 * number + stage, device)
             stages.append([_read_out(trained, inputs, n, cohorts[n], fold) for n, fold in enumerate(folds)])
         members += [each.member for each in trained]
-        solutions.append(stages[-1])
+        pairs = zip(stages[0], stages[-1], strict=True)
+        solutions.append([after._replace(status=status_after(before.status, after.status)) for before, after in pairs])
         predictions.append(
             [
                 np.r_[

@@ -175,7 +175,7 @@ class Audit:
         if tuned.empty:
             return (
                 "not run",
-                'With a fixed penalty, "audit: {tuned_penalty: true}" shows whether tuning it moves the peak.',
+                'If you fix a penalty, "audit: {tuned_penalty: true}" shows whether tuning it moves the peak.',
             )
         peak = tuned.loc[tuned.best.idxmax()]
         outcome = self._movement([self.resamples.of(self.peak, "tuned") - self.resamples.of(key_of(peak), "tuned")])

@@ -21,7 +21,7 @@ from striate.scoring.held_out import HeldOut, Unscored
 from striate.scoring.metrics import mean_of
 
 MOST_OF_A_RUN, MOST_LAYERS = 6, 24  # that a fold considers
-_PULL = 0.02  # toward equal weights, as a share of a prediction's variance: layers are alike, and validation is noisy
+_PULL = 0.01  # toward equal weights, as a share of the least squared error: layers are alike, and validation is noisy
 
 
 class Combined(NamedTuple):
@@ -36,19 +36,19 @@ def _candidates(keys: Sequence[Key], validation: np.ndarray) -> list[Key]:
 
 
 def _weights(cohorts: Sequence[HeldOut], fold: int, layers: Sequence[Sequence[Unscored]]) -> np.ndarray:
-    """Non-negative least squares over all neurons, each in units of its own SD; then scaled to add up to 1."""
-    gram = np.zeros((len(layers) + 1, len(layers) + 1))
+    """Non-negative, adding up to 1, and with the least squared error over all neurons, each in units of its own SD."""
+    products = np.zeros((len(layers), len(layers)))
     for cohort, *own in zip(cohorts, *layers, strict=True):
-        response, who = cohort.validation[fold].mean, cohort.validated[fold]
-        columns = np.array([*(each.validation[fold] for each in own), response])[..., who]
-        columns = np.where(np.isnan(columns[-1]), np.nan, columns)
-        centred = np.array([each - mean_of(each) for each in columns])
-        flat = np.nan_to_num(centred / np.sqrt(mean_of(centred[-1] ** 2))).reshape(len(columns), -1)
-        gram += flat @ flat.T
-    between = gram[:-1, :-1] + (_PULL * gram.diagonal()[:-1].mean() or 1) * np.eye(len(layers))
-    root = np.linalg.cholesky(between)
-    weights = nnls(root.T, np.linalg.solve(root, gram[:-1, -1]))[0]
-    return weights / weights.sum() if weights.any() else np.eye(len(layers))[0]
+        who = cohort.validated[fold]
+        response = cohort.validation[fold].mean[:, who]
+        errors = [each.validation[fold][:, who] - response for each in own]
+        sd = np.sqrt(mean_of((response - mean_of(response)) ** 2))
+        flat = np.nan_to_num([((each - mean_of(each)) / sd).ravel() for each in errors])
+        products += flat @ flat.T
+    # The least w' P w with sum(w) = 1 lies along the least w' P w - 2 sum(w).
+    root = np.linalg.cholesky(products + (_PULL * products.diagonal().min() or 1) * np.eye(len(layers)))
+    weights = nnls(root.T, np.linalg.solve(root, np.ones(len(layers))))[0]
+    return weights / weights.sum()
 
 
 def combine(contest: Contest) -> Combined | None:

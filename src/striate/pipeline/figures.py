@@ -14,7 +14,7 @@ _REQUIRED = {"audited": "a network with several layers", "stages": "a ladder"}
 
 def _traits(runs: Sequence[Run], is_audited: bool) -> set[str]:
     """Of one model. A figure's `when` in the registry is one of these, or "once" for one that shows no model."""
-    variants = {run.source.variant for run in runs}
+    variants = {run.source.variant for run in runs if not run.source.adapts}
     parameters = {name for run in runs for layer in run.layers for name in layer.parameters}
     traits = {
         "": True,

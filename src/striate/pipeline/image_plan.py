@@ -120,10 +120,10 @@ class ImagePlan(Plan):
         }
 
     def _plan_family_checks(self) -> list[str]:
-        """The models with a lasso readout. Any of their layers may be the one to refit."""
+        """The models with a lasso or field readout. Any of their layers may be the one to refit."""
         largest: dict[str, Resources] = {}
         for name, run in self.parts.items():
-            if run.readout.kind == "lasso" and not isinstance(model_kind(run.source), TrainedKind):
+            if run.readout.kind in ("lasso", "field") and not isinstance(model_kind(run.source), TrainedKind):
                 job = self.special_resources["fit", name]
                 largest[run.model] = max(job, largest.get(run.model, job), key=lambda job: job.mem_mb)
         self.special_resources |= {("compare_families", model): job for model, job in largest.items()}

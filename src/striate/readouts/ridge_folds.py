@@ -13,7 +13,7 @@ from striate.compute import product
 from striate.readouts.kind import FoldedProblem, FoldResponses
 from striate.readouts.losses import GAUSSIAN
 from striate.readouts.ridge import components_of_features, components_of_kernel, kernel_of, regress
-from striate.readouts.solution import NeuronFit, Solution, mean_intercept, merge_statuses, typical_penalty
+from striate.readouts.solution import NeuronFit, Solution, mean_intercept, merge_statuses, status_after, typical_penalty
 
 
 class _FoldFit(NamedTuple):
@@ -51,7 +51,7 @@ def _refit(basis: torch.Tensor, is_kernel: bool, fold: FoldResponses, first: _Fo
     return second._replace(
         prediction=np.concatenate([first.prediction[: len(fold.rows.validation)], second.prediction]),
         penalty=first.penalty,
-        status=np.where(first.status == "ok", second.status, first.status),
+        status=status_after(first.status, second.status),
     )
 
 

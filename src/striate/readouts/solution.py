@@ -63,7 +63,7 @@ class Solution:
             self,
             prediction=np.concatenate([first.prediction[:n_validation], self.prediction]),
             penalty=first.penalty,
-            status=np.where(np.isin(first.status, ["ok", "empty"]), self.status, first.status),
+            status=status_after(first.status, self.status),
         )
 
     @classmethod
@@ -118,6 +118,11 @@ def merge_statuses(statuses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     status = np.select([(statuses == name).any(0) for name in order], order, "")
     counted = np.isin(statuses, order[:3]) | (statuses == status)
     return status, counted / counted.sum(0)
+
+
+def status_after(first: np.ndarray, refitted: np.ndarray) -> np.ndarray:
+    """A refit cannot mend a first fit that failed, or had nothing to learn from."""
+    return np.where(np.isin(first, ["ok", "empty"]), refitted, first)
 
 
 def mean_intercept(intercepts: Sequence[np.ndarray] | np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from striate.features.source import ADAPTED
 from striate.inference.scores import Key, Scores
 from striate.inference.significance import paired_t
 from striate.inference.words import model_name, run_name, variant_name
@@ -43,7 +44,7 @@ def band(ax: Axes, x: Any, rows: pd.DataFrame, label: str, **look: Any) -> None:
 
 def layer_axis(ax: Axes, order: list[str], title: str, width: int = 0) -> None:
     ax.set_xticks(range(len(order)), order, rotation=60, ha="right", rotation_mode="anchor")
-    ax.set(xlim=(-0.7, len(order) - 0.3), title=fill(title, max(14, width, 3 * len(order) + 8)))
+    ax.set(xlim=(-0.7, len(order) - 0.3), title=fill(title, max(14, width, 3 * len(order) + 8), break_long_words=False))
     if ax.get_subplotspec().is_first_col():  # type: ignore[union-attr]
         ax.set_ylabel(style.R_LABEL)
 
@@ -165,7 +166,7 @@ def plot_controls(materials: Materials) -> Drawing:
     scores, spec, omitted = materials.scores, materials.spec, materials.omitted
     groups = []
     for selection in spec.models:
-        rows = scores.layers[scores.layers.model == selection.model]
+        rows = scores.layers[(scores.layers.model == selection.model) & (scores.layers.variant != ADAPTED)]
         most_variants = rows.groupby("size", sort=False).variant.nunique().idxmax() if len(rows) else None
         groups.append(rows[rows["size"] == (selection.size or most_variants)])
     figure, axes = _plot_groups(spec, groups, omitted, "variant", "r_sem_over_seeds")

@@ -44,7 +44,7 @@ def plot_neurons(materials: Materials) -> Drawing:
         return style.nothing(why_missing(materials.spec.models[0], materials.omitted))
     key = max(keys, key=lambda key: scores.row(key).r_validation)
     fit, crop = materials.fit(key), crop_shape(recording.image_shape, materials.framing)
-    ranked = scores.of(key, "r_validation").sort_values(ascending=False).index
+    ranked = scores.of(key, "r_validation").reindex(scores.scored).sort_values(ascending=False).index
     shown = ranked[np.unique((np.array(_RANKS) * len(ranked)).astype(int))]
     test = np.flatnonzero(recording.split == "test")
     places = feature_places(fit, crop)
@@ -60,7 +60,9 @@ def plot_neurons(materials: Materials) -> Drawing:
             features, weights = _weights_of(fit, column)
             mass = pd.Series(np.abs(weights)).groupby(list(places[features].T)).sum()
             y, x = (mass.index.get_level_values(level) for level in (0, 1))
-            above.scatter(x, y, 70 * mass / mass.max(), COLOURS[0], alpha=0.6, linewidths=0)
+            above.scatter(
+                x, y, min(70, 5000 / max(len(mass), 1)) * mass / mass.max(), COLOURS[0], alpha=0.6, linewidths=0
+            )
             above.set(xlim=(0, crop[1]), ylim=(crop[0], 0), aspect=1, title=title, xlabel="x (px)")
             above.spines[:].set_visible(True)
 

@@ -5,6 +5,7 @@ from textwrap import fill
 import numpy as np
 from matplotlib.figure import Figure
 
+from striate.features.source import ADAPTED
 from striate.inference.words import model_name
 from striate.report import style
 from striate.report.materials import Materials
@@ -16,6 +17,10 @@ _SHARES = {
     "second_unique": ("second only", COLOURS[1]),
 }
 _MOST_PAIRS = 10
+
+
+def _name(model: str, variant: str) -> str:
+    return model_name(model) + (" (adapted)" if variant == ADAPTED else "")
 
 
 def plot_partition(materials: Materials) -> Drawing:
@@ -33,8 +38,8 @@ def plot_partition(materials: Materials) -> Drawing:
         ax.barh(places, 100 * pairs[name], 0.24, color=colour, label=label)
         ax.hlines(places, 100 * pairs[f"{name}_low"], 100 * pairs[f"{name}_high"], color="black", lw=0.7)
     names = [
-        fill(f"{model_name(first)} and {model_name(second)}", 30)
-        for first, second in zip(pairs.model, pairs.second_model, strict=True)
+        fill(f"{_name(pair.model, pair.variant)} and {_name(pair.second_model, pair.second_variant)}", 30)
+        for pair in pairs.itertuples()
     ]
     ax.set_yticks(range(len(pairs)), names)
     ax.axvline(0, color=GREY, lw=0.7)
