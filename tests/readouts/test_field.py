@@ -50,7 +50,8 @@ def test_evidence_and_left_out_predictions_are_those_of_a_direct_process(width):
     observed, kernel = Observed.from_trials(trials), features.astype(float) @ features.T
     response, noise = np.nanmean(trials, 0)[:, 0], MISFIT + 1 / np.isfinite(trials).sum(0)[:, 0]
     is_kernel = width > 60
-    ours = Lesson(observed).evidence(np.float32(kernel) if is_kernel else features, is_kernel, np.array([0]))
+    lesson = Lesson(observed)
+    ours = lesson.evidence(lesson.spectrum(np.float32(kernel) if is_kernel else features, is_kernel), np.array([0]))
 
     penalty, constant = ours.penalty[0], direct(0 * kernel, response, noise)[0]
     assert ours.gain[0] == pytest.approx(direct(kernel, response, penalty * noise)[0] - constant, abs=1e-2)

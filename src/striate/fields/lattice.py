@@ -47,16 +47,33 @@ def _along(positions: tuple[float, ...], centre: float, size: float, smoothness:
     return slice(near[0], near[-1] + 1), values / max(values[-1], 1e-300), vectors
 
 
-def prior_basis(field: Field, rows: np.ndarray, columns: np.ndarray) -> tuple[slice, slice, np.ndarray]:
-    """The window that a field reaches, and B (row, column, rank), such that B B' is the prior there.
+class Prior(NamedTuple):
+    """B, such that B B' is a field's prior in the window that it reaches. Each column of B is the product of a profile
+    down the rows and one across the columns."""
 
-    `rows` and `columns` are the cells' positions.
-    """
-    down, down_values, down_vectors = _along(tuple(rows), field.row * field.size, field.size, field.smoothness)
-    across, values, vectors = _along(tuple(columns), field.column * field.size, field.size, field.smoothness)
-    shares = np.outer(down_values, values)
-    i, j = np.nonzero(shares > KEPT_SHARE)
-    return down, across, (down_vectors[:, None, i] * vectors[None, :, j] * np.sqrt(shares[i, j])).astype(np.float32)
+    rows: slice
+    columns: slice
+    down: np.ndarray  # (profile, row)
+    across: list[np.ndarray]  # for each of those: (the profiles that it goes with, column)
+
+    @property
+    def rank(self) -> int:
+        return sum(map(len, self.across))
+
+    def as_maps(self) -> np.ndarray:
+        """(row, column, rank)."""
+        pairs = zip(self.down, self.across, strict=True)
+        return np.concatenate([np.multiply.outer(down, across.T) for down, across in pairs], 2)
+
+
+def prior_of(field: Field, rows: np.ndarray, columns: np.ndarray, gain: float) -> Prior:
+    """`rows` and `columns` are the cells' positions."""
+    near_rows, values, down = _along(tuple(rows), field.row * field.size, field.size, field.smoothness)
+    near_columns, others, across = _along(tuple(columns), field.column * field.size, field.size, field.smoothness)
+    shares = np.outer(values[values > KEPT_SHARE], others)
+    weighted = [gain * (across[:, own > KEPT_SHARE] * np.sqrt(own[own > KEPT_SHARE])).T for own in shares]
+    profiles = [np.ascontiguousarray(each, np.float32) for each in (down.T[values > KEPT_SHARE], *weighted)]
+    return Prior(near_rows, near_columns, profiles[0], profiles[1:])
 
 
 class Lattice:

@@ -1,20 +1,22 @@
 """A layer's maps, standardised, and pooled by a field."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from scipy.linalg import block_diag
 
 from striate.errors import StriateError
 from striate.features.source import VARIANCE_FLOOR
-from striate.fields.lattice import Field, Grid, Lattice, prior_basis
+from striate.fields.lattice import Field, Grid, Lattice, Prior, prior_of
 
 FEWEST_CELLS = 7  # along the longer side of a map that has been halved
 # A map of many channels is reduced to its principal components: at least so many, and with this share of the variance.
 FOR_SOLVING, FOR_SEARCHING = (256, 0.9), (64, 0.6)
 _SAMPLED_CELLS, _LARGEST = 10_000, 1e30
+_CACHED_VALUES = 2**18
 _BLOCK = 1.2  # the widest block of cells that is read as one, in SDs of the smoothness
 
 
@@ -30,15 +32,6 @@ class _Resolution(NamedTuple):
         sums = torch.nn.functional.avg_pool2d(values, 2, ceil_mode=True, divisor_override=1)
         positions = [np.array([each[n : n + 2].mean() for n in range(0, len(each), 2)]) for each in self.positions]
         return _Resolution(2 * self.block, sums.permute(0, 2, 3, 1).contiguous().numpy(), positions)
-
-
-class _Window(NamedTuple):
-    """What a field reads of one grid."""
-
-    resolution: _Resolution
-    rows: slice
-    columns: slice
-    basis: np.ndarray  # (row, column, rank)
 
 
 class Maps:
@@ -61,6 +54,7 @@ class Maps:
         self.n_searched = self.values.shape[2]
         if self.n_places > 1 and self.n_searched > FOR_SEARCHING[0] and variance.any():
             self._rotate(training)
+        self.spectra: dict[tuple, Any] = {}  # that searches leave for others, such as the audit's
         self._resolutions = []
         for grid, span in zip(grids, self._spans, strict=True):
             each = [_Resolution(1, self.values[:, span].reshape(len(flat), *grid, -1), self.lattice.positions(grid))]
@@ -99,41 +93,38 @@ class Maps:
         """From weights for the last axis of `values` to weights for the layer's channels."""
         return (weights if self.components is None else weights @ self.components.T) / self.channel_scale
 
-    def _windows(self, field: Field) -> list[_Window]:
+    def _priors(self, field: Field) -> Iterator[tuple[_Resolution, Prior]]:
         """Smooth weights gain nothing from fine cells, so each grid is read at the coarsest that will do."""
-        windows = []
         for grid, resolutions in zip(self.grids, self._resolutions, strict=True):
             cells = max(1, _BLOCK * min(field.size, field.smoothness) * max(grid))
             resolution = [each for each in resolutions if each.block <= cells][-1]
-            down, across, basis = prior_basis(field, *resolution.positions)
-            windows.append(_Window(resolution, down, across, basis / resolution.block))
-        return windows
+            rows, columns = resolution.positions
+            yield resolution, prior_of(field, rows, columns, 1 / resolution.block)
 
     def pooled(self, field: Field, images: np.ndarray, channels: int | None = None) -> np.ndarray:
         """(image, rank x channel): the features whose products are the field's kernel."""
-        windows, channels = self._windows(field), channels or self.values.shape[2]
-        ends = list(accumulate((basis.shape[2] for *_, basis in windows), initial=0))
-        pooled = np.empty((len(images), ends[-1], channels), np.float32)
-        for (resolution, down, across, basis), ranks in zip(windows, pairwise(ends), strict=True):
-            weights = basis.reshape(-1, basis.shape[2]).T.copy()
-            step = max(1, 2**16 // (weights.shape[1] * channels))  # so that each copy stays in the cache
-            for start in range(0, len(images), step):
-                window = resolution.values[images[start : start + step], down, across, :channels]
-                out = pooled[start : start + step, slice(*ranks)]
-                np.matmul(weights, window.reshape(len(window), -1, channels), out=out)
+        priors, channels = list(self._priors(field)), channels or self.values.shape[2]
+        pooled, first = np.empty((len(images), sum(prior.rank for _, prior in priors), channels), np.float32), 0
+        for resolution, prior in priors:
+            window = resolution.values[:, prior.rows, prior.columns, :channels]
+            ends = list(accumulate(map(len, prior.across), initial=first))
+            step, first = max(1, _CACHED_VALUES // window[0].size), ends[-1]
+            for some in (slice(start, start + step) for start in range(0, len(images), step)):
+                own = window[images[some]]
+                summed = (prior.down @ own.reshape(*own.shape[:2], -1)).reshape(len(own), -1, *own.shape[2:])
+                for n, across in enumerate(prior.across):
+                    np.matmul(across, summed[:, n], out=pooled[some, ends[n] : ends[n + 1]])
         return pooled.reshape(len(images), -1)
 
     def basis(self, field: Field) -> np.ndarray:
         """(place, rank): the weights by which `pooled` sums the places."""
         parts = []
-        for grid, span, window in zip(self.grids, self._spans, self._windows(field), strict=True):
-            resolution, down, across, basis = window
-            whole = np.zeros((*resolution.values.shape[1:3], basis.shape[2]), np.float32)
-            whole[down, across] = basis
+        for grid, (resolution, prior) in zip(self.grids, self._priors(field), strict=True):
+            whole = np.zeros((*resolution.values.shape[1:3], prior.rank), np.float32)
+            whole[prior.rows, prior.columns] = prior.as_maps()
             cells = whole.repeat(resolution.block, 0).repeat(resolution.block, 1)[: grid[0], : grid[1]]
-            parts.append(np.zeros((self.n_places, basis.shape[2]), np.float32))
-            parts[-1][span] = cells.reshape(-1, basis.shape[2])
-        return np.concatenate(parts, 1)
+            parts.append(cells.reshape(-1, prior.rank))
+        return block_diag(*parts)
 
     @property
     def positions(self) -> np.ndarray:

@@ -14,6 +14,7 @@ import torch
 PENALTIES = 10.0 ** np.arange(-3, 3.01, 0.125)
 # Repeats average a trial's noise away, but not what the model misses. That is taken to be this share of the noise.
 MISFIT = 0.25
+Spectrum = tuple[np.ndarray, np.ndarray]  # a kernel's eigenvalues, and its eigenvectors as (image, component)
 _TOLERANCE, _MOST_STEPS = 1e-3, 1000
 
 
@@ -58,17 +59,18 @@ class Lesson:
         self._level = np.maximum(observed.precision.mean(0), 1e-300)
         relative = observed.precision / self._level
         shared = np.maximum(relative.mean(1, keepdims=True), 1e-12)
-        self._root = np.sqrt(shared / shared.mean()).astype(np.float32)
-        self._scatter = ((relative - self._root**2) ** 2 / self._root**2).mean(0)
-        responses = observed.centred * relative / self._root
+        self.root = np.sqrt(shared / shared.mean()).astype(np.float32)
+        self._scatter = ((relative - self.root**2) ** 2 / self.root**2).mean(0)
+        responses = observed.centred * relative / self.root
         self._sd = np.maximum(np.sqrt((responses**2).mean(0)), 1e-300)
         self.responses = (responses / self._sd).astype(np.float32)
 
     def _levelled(self, values: np.ndarray) -> np.ndarray:
         """Weighted, and less the weighted mean, down each column."""
-        return self._root * (values - self._root.T**2 @ values / len(values))
+        return self.root * (values - self.root.T**2 @ values / len(values))
 
-    def _spectrum(self, values: np.ndarray, is_kernel: bool) -> tuple[np.ndarray, np.ndarray]:
+    def spectrum(self, values: np.ndarray, is_kernel: bool) -> Spectrum:
+        """`values` are these images' pooled features, or their kernel."""
         values = self._levelled(values)
         gram = self._levelled(values.T) if is_kernel else values.T @ values
         variances, vectors = (each.numpy() for each in torch.linalg.eigh(torch.from_numpy(gram)))
@@ -76,9 +78,8 @@ class Lesson:
         variances, vectors = variances[kept], vectors[:, kept]
         return variances.astype(float), vectors if is_kernel else values @ vectors / np.sqrt(variances)
 
-    def evidence(self, values: np.ndarray, is_kernel: bool, neurons: np.ndarray) -> Evidence:
-        """`values` are these images' pooled features, or their kernel."""
-        variances, vectors = self._spectrum(values, is_kernel)
+    def evidence(self, spectrum: Spectrum, neurons: np.ndarray) -> Evidence:
+        variances, vectors = spectrum
         responses, count = self.responses[:, neurons], len(vectors)
         projected = vectors.T @ responses
         penalties = PENALTIES * (variances.sum() / count or 1)
@@ -88,13 +89,13 @@ class Lesson:
         best = gains.argmax(0)
 
         kept = np.float32(learnt[best].T)
-        leverage = np.minimum(vectors**2 @ kept + self._root**2 / count, 0.999)
+        leverage = np.minimum(vectors**2 @ kept + self.root**2 / count, 0.999)
         left_out = (vectors @ (kept * projected) - leverage * responses) / (1 - leverage)
         penalty = np.maximum(penalties[best] - self._scatter[neurons] * variances.sum() / count, penalties[best] / 30)
         return Evidence(
             gains.max(0),
             np.maximum(penalty, penalties[0]) * self._level[neurons],
-            left_out * self._sd[neurons] / self._root,
+            left_out * self._sd[neurons] / self.root,
         )
 
 

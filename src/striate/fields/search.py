@@ -6,6 +6,7 @@ In each fold, each neuron follows a path of its own. A field that several reach 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
@@ -18,6 +19,7 @@ MOST_IMAGES = 800
 TEMPERATURE = 5.0  # fields are mixed by softmax(gain / this): the prior is never quite right
 LEAST_STEP, MOST_ROUNDS = 2.0, 12  # a neuron moves on only for so much gain
 MOST_FIELDS, LEAST_SHARE = 8, 0.05  # in a neuron's mixture; the second is of its best field's
+_KEPT_BYTES = 4 * 10**8  # of eigenvectors, for later searches of the same layer
 
 
 @dataclass
@@ -41,6 +43,7 @@ class _Search:
     def __post_init__(self) -> None:
         self.n_neurons = self.lesson.responses.shape[1]
         self.gains: dict[Field, np.ndarray] = defaultdict(lambda: np.full(self.n_neurons, -np.inf))
+        self.key = self.images.tobytes(), self.lesson.root.tobytes()  # all that a field's spectrum depends on
         self._reached = np.zeros(self.n_neurons)
 
     def first_wishes(self, maps: Maps) -> dict[Field, np.ndarray]:
@@ -96,17 +99,21 @@ def find_fields(maps: Maps, observed: Observed, training: Sequence[np.ndarray], 
     is_shared = len(together) ** 2 <= sum(len(images) ** 2 for images in samples)
 
     def visit(each: Field) -> None:
-        values, is_kernel = _pooled_or_kernel(maps, each, together, len(samples[0])) if is_shared else (None, False)
+        shared = cache(lambda: _pooled_or_kernel(maps, each, together, len(samples[0])))
         for search, wished in zip(searches, wishes, strict=True):
             if each not in wished:
                 continue
-            if values is None:
-                own, is_kernel = _pooled_or_kernel(maps, each, search.images, len(search.images))
-            else:
-                rows = np.searchsorted(together, search.images)
-                own = values[rows][:, rows] if is_kernel else values[rows]
+            if (spectrum := maps.spectra.get((each, search.key))) is None:
+                if is_shared:
+                    (values, is_kernel), rows = shared(), np.searchsorted(together, search.images)
+                    own = values[rows][:, rows] if is_kernel else values[rows]
+                else:
+                    own, is_kernel = _pooled_or_kernel(maps, each, search.images, len(search.images))
+                spectrum = search.lesson.spectrum(own, is_kernel)
+                if len(maps.spectra) * 4 * len(search.images) ** 2 < _KEPT_BYTES:
+                    maps.spectra[each, search.key] = spectrum
             neurons = np.flatnonzero(wished[each])
-            search.note(each, neurons, search.lesson.evidence(own, is_kernel, neurons))
+            search.note(each, neurons, search.lesson.evidence(spectrum, neurons))
 
     wishes = [search.first_wishes(maps) for search in searches]
     for _ in range(MOST_ROUNDS):

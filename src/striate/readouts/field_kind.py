@@ -33,5 +33,5 @@ class Field(ReadoutKind):
         return 20
 
     def working_bytes(self, features: int, images: int, neurons: int) -> float:
-        kernels, mixtures = 4 * 10**8, min(neurons, 1000) * (10**6 + 200 * images)
+        kernels, mixtures = 8 * 10**8, min(neurons, 1000) * (10**6 + 200 * images)
         return 2 * features * images + kernels + mixtures + 10**5 * neurons
