@@ -50,7 +50,8 @@ def main():
     others = [name for name in TO_LEARN_FROM if name not in tested and how == "together"]
     name = "_".join([how, *tested])
     sessions = [session(data.absolute(), each, each in tested) for each in (*tested, *others)]
-    study = {"study": name, "dataset": {"sessions": sessions}, "models": MODELS[how]}
+    # A test image that another session also showed is then held out there too.
+    study = {"study": name, "dataset": {"sessions": sessions, "copies": "together"}, "models": MODELS[how]}
     audit = {"audit": {"known_depth": 0}} if how == "together" else {}
     Path(f"{name}.yaml").write_text(yaml.safe_dump(study | audit, sort_keys=False))
 
@@ -61,7 +62,9 @@ def main():
     def table(called):
         return pd.read_csv(f"results/{name}/tables/{called}.csv", dtype={"session": str})
 
-    neurons = table("neurons").query("session in @tested")[["neuron", "session"]]
+    neurons = table("neurons").query("session in @tested")
+    print("Test images:", neurons.groupby("session").n_test.min().to_dict())
+    neurons = neurons[["neuron", "session"]]
     best = table("best")[["variant", "size", "layer", "r_validation"]].rename(columns={"r_validation": "chosen_by"})
     scores = table("scores").merge(best).merge(neurons).fillna({"r": 0})
     print(scores.pivot_table("r", ["chosen_by", "variant", "size", "layer"], "session")[::-1].round(4))

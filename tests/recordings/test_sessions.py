@@ -130,3 +130,9 @@ def test_a_mistake_names_its_session_and_cause(workdir, change, message):
     np.save("unit.npy", POOL[:80] / 255 - 0.5)
     with pytest.raises(StriateError, match=message):
         run_study(dataset={"sessions": [session("mon", range(60)), session("tue", range(80)) | change]})
+
+
+def test_a_session_with_nothing_to_learn_from_is_refused(workdir):
+    pd.DataFrame({"image": range(30), "split": "test"}).to_csv("split.csv", index=False)
+    with pytest.raises(StriateError, match='neuron "b:0" has no training images'):
+        described(session("a", range(100)), session("b", range(100, 130), stimulus_info="split.csv"))

@@ -36,9 +36,8 @@ def _outputs(members: Sequence[Member], inputs: torch.Tensor, rows: np.ndarray) 
     """(image, feature), as a (y, x, channel) map with the members' channels side by side."""
     with full_precision():
         batches = (inputs[some].to(members[0].mean.device) for some in torch.from_numpy(rows).split(128))
-        return torch.cat(
-            [torch.cat([each(batch) for each in members], 3).flatten(1).cpu() for batch in batches]
-        ).numpy()
+        maps = [torch.cat([each(batch) for each in members], 3).cpu() for batch in batches]
+    return torch.cat(maps).flatten(1).numpy()
 
 
 def _train(
@@ -71,40 +70,38 @@ def _read_out(
             direct = np.float32(np.tile(channels[:, n], len(trained)) * own_channels)
             parts = np.vstack([parts[0], places[:, n]]) / 2, np.vstack([parts[1], direct])
         neurons.append(parts)
-    weights, intercept = (
-        LowRank.join(neurons),
-        np.where(is_ok, (field.intercept + intercepts.mean(0)) / 2, field.intercept),
-    )
+    weights = LowRank.join(neurons)
+    intercept = np.where(is_ok, (field.intercept + intercepts.mean(0)) / 2, field.intercept)
     prediction = (weights @ features[fold.held_out].T).T + intercept
     return field._replace(coef=weights, prediction=prediction, intercept=intercept)
 
 
+def _fit_fold(
+    inputs: torch.Tensor, cohorts: Sequence[Cohort], folds: Sequence[Fold], seed: int, device: torch.device, refit: bool
+) -> tuple[list[_Trained], list[FieldSolution]]:
+    """Its members, and each cohort's readout of them."""
+    trained = _train(inputs, cohorts, folds, 2 * seed, device)
+    solutions = [_read_out(trained, inputs, n, cohorts[n], fold) for n, fold in enumerate(folds)]
+    if refit:
+        trained += _train(inputs, cohorts, [fold.for_refit() for fold in folds], 2 * seed + 1, device)
+        for n, (fold, first) in enumerate(zip(folds, solutions, strict=True)):
+            second = _read_out(trained, inputs, n, cohorts[n], fold.for_refit())
+            prediction = np.concatenate([first.prediction[: len(fold.validation)], second.prediction])
+            solutions[n] = second._replace(prediction=prediction, status=status_after(first.status, second.status))
+    return trained, solutions
+
+
 def fit_head(inputs: torch.Tensor, device: torch.device, recording: SplitRecording, readout: Readout) -> xr.Dataset:
     """`inputs` are the `frozen_maps` of the recording's images."""
-    cohorts = recording.cohorts
-    members: list[Member] = []
-    solutions, predictions = [], []  # by fold, and then cohort
+    members, solutions = [], []  # the second is by fold, and then cohort
     for number in progress("folds of the head", range(len(recording.folds[0]))):
-        first = [folds[number].rows for folds in recording.folds]
-        trained: list[_Trained] = []
-        stages = []
-        for stage, folds in enumerate([first, [fold.for_refit() for fold in first]] if readout.refit else [first]):
-            trained += _train(inputs, cohorts, folds, 2 * number + stage, device)
-            stages.append([_read_out(trained, inputs, n, cohorts[n], fold) for n, fold in enumerate(folds)])
+        folds = [each[number].rows for each in recording.folds]
+        trained, of_cohorts = _fit_fold(inputs, recording.cohorts, folds, number, device, bool(readout.refit))
         members += [each.member for each in trained]
-        pairs = zip(stages[0], stages[-1], strict=True)
-        solutions.append([after._replace(status=status_after(before.status, after.status)) for before, after in pairs])
-        predictions.append(
-            [
-                np.r_[
-                    before.prediction[: len(fold.validation)],
-                    after.prediction[len(after.prediction) - len(fold.test) :],
-                ]
-                for fold, before, after in zip(first, stages[0], stages[-1], strict=True)
-            ]
-        )
-    fit = recording.as_fit(list(map(np.concatenate, zip(*predictions, strict=True))), "gaussian", "identity")
-    return fit.assign(_readout_variables(solutions, cohorts) | _member_variables(members))
+        solutions.append(of_cohorts)
+    predictions = [np.concatenate([fold.prediction for fold in cohort]) for cohort in zip(*solutions, strict=True)]
+    fit = recording.as_fit(predictions, "gaussian", "identity")
+    return fit.assign(_readout_variables(solutions, recording.cohorts) | _member_variables(members))
 
 
 def _readout_variables(solutions: Sequence[Sequence[FieldSolution]], cohorts: Sequence[Cohort]) -> dict[str, tuple]:

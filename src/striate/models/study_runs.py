@@ -8,6 +8,7 @@ from typing import Any
 from striate.errors import StriateError, listing
 from striate.features.source import Download, ImageList, Layer, Source
 from striate.models.adapted import head_over
+from striate.models.input_size import size_for_stimuli
 from striate.models.kind import DEFAULT_SIZE, Layers, Shown, TrainedKind, model_kind
 from striate.models.paper import PaperNetwork
 from striate.models.readout_choice import asked_for, with_defaults
@@ -18,10 +19,6 @@ from striate.storage import digest
 from striate.study.models import Model, Readout
 from striate.study.schema import Study
 from striate.training.recipes import Recipe, recipe_for
-
-# A network's input, unless the study sets it. On real V4, 160 px predicted no better than 112.
-SIZES = (DEFAULT_SIZE, 56, 80, 112)
-MOST_VALUES = 10**9  # in one layer, over a session's images: some 6 GB to fit
 
 
 @dataclass
@@ -43,7 +40,7 @@ class StudyRuns:
         self._crop = crop_shape(self.image_shape, self.study.dataset.framing)
         for model in map(self._labelled, self.study.models):
             kind = model_kind(model)
-            for size in kind.sizes(model) or [self.study.input.size or self._size_for_stimuli(model)]:
+            for size in kind.sizes(model) or [self.study.input.size or self._default_size(model)]:
                 for variant in self._variants(model):
                     self._add(model, kind.source(model, self.white, size=size, **variant))
         self.runs |= {(head.model, head.name): head for head in self._heads.values()}
@@ -70,17 +67,18 @@ class StudyRuns:
         channels = 3 if source.colour and len(self.image_shape) == 3 else 1
         return Shown(resized_shape(self._crop, source.size), channels, self.images)
 
-    def _size_for_stimuli(self, model: Model) -> int:
-        """The stimuli's own, within limits; and less if the network's widest layer would take too much memory."""
-        kind, largest = model_kind(model), min(max(self._crop), SIZES[-1])
-        if not kind.follows_stimuli or largest <= DEFAULT_SIZE:
+    def _default_size(self, model: Model) -> int:
+        kind = model_kind(model)
+
+        def widest_at(size: int) -> int:
+            """Of its default layers, so that choosing other layers does not change the size."""
+            source = kind.source(model, self.white, size=size, variant="random")
+            layers = kind.layers(model, source, self._shown(source))
+            return max(layer.n_features for layer in layers.chosen(model.model_copy(update={"layers": None})))
+
+        if not kind.follows_stimuli:
             return DEFAULT_SIZE
-        source = kind.source(model, self.white, size=largest, variant="random")
-        layers = kind.layers(model, source, self._shown(source))
-        widest = max(layer.n_features for layer in layers.chosen(model.model_copy(update={"layers": None})))
-        sizes = [size for size in (*SIZES, largest) if size <= largest]
-        values = {size: widest * (size / largest) ** 2 * self.session_images for size in sizes}
-        return max((size for size in sizes if values[size] <= MOST_VALUES), default=DEFAULT_SIZE)
+        return size_for_stimuli(max(self._crop), self.session_images, widest_at)
 
     def _readout(self, model: Model, layers: Sequence[Layer]) -> Readout:
         if isinstance(model_kind(model), TrainedKind):  # which must not be retrained for a change of penalty

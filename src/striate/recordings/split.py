@@ -128,7 +128,12 @@ def choose_split(
     places = deck.places(np.where(fixed == "", never_test, 2))
     cuts = np.array([1 - settings.test_share - settings.validation_share, 1 - settings.test_share])
     drawn = np.where(never_test, np.digitize(places, cuts / cuts[1]), np.digitize(places, cuts))
-    return _one_split(np.where(fixed == "", np.array(SPLITS)[drawn], fixed), groups, origin)
+    chosen = _one_split(np.where(fixed == "", np.array(SPLITS)[drawn], fixed), groups, origin)
+    for rows, neurons, _ in recording.cohorts:
+        if "train" not in chosen.labels["split"][rows]:
+            name = recording.by_neuron.get("neuron", range(recording.shape[2]))[neurons[0]]
+            raise StriateError(f'The session of neuron "{name}" has no training images, so it cannot be fitted.')
+    return chosen
 
 
 def _folds(places: np.ndarray, count: int) -> tuple[dict[str, np.ndarray], int]:
