@@ -41,6 +41,7 @@ HEAD = Registered("striate.models.adapted:Adapted")  # which `adapt: true` adds 
 # Each is a `ReadoutKind`.
 READOUTS = {
     "field": Registered("striate.readouts.field_kind:Field"),
+    "blend": Registered("striate.readouts.blend_kind:Blend"),
     "lasso": Registered("striate.readouts.lasso_kind:Lasso"),
     "ridge": Registered("striate.readouts.ridge_kind:Ridge"),
     "factorised": Registered("striate.readouts.factorised_kind:Factorised"),

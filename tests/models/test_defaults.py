@@ -39,14 +39,33 @@ def test_a_neuron_that_only_colour_drives_is_predicted_and_its_field_found(lab):
 
 
 @pytest.mark.parametrize(
-    ("images", "crop", "size", "kind"),
-    [(600, 140, 112, "field"), (600, 64, 64, "field"), (600, 20, 40, "field"), (7250, 80, 40, "lasso")],
+    ("images", "side", "degrees", "size", "kinds"),
+    [
+        (60, 140, None, 112, ("field", "blend")),
+        (60, 64, None, 64, ("field", "blend")),
+        (60, 20, None, 40, ("field", "blend")),
+        (60, 140, 2, 70, ("field", "blend")),
+        (5001, 60, None, 40, ("lasso", "lasso")),
+    ],
 )
-def test_size_and_readout_follow_the_data(images, crop, size, kind, workdir):
+def test_size_and_readout_follow_the_data(images, side, degrees, size, kinds, workdir):
+    rng = np.random.default_rng(0)
+    np.save("images.npy", rng.integers(0, 256, (images, side, side), np.uint8))
+    np.save("counts.npy", rng.poisson(2, (images, 2)))
     vgg = {"name": "vgg16", "weights": "random", "layers": ["pool2"]}
-    network, gabor = runs(dataset={"name": "simulated", "n_images": images, "crop": crop}, models=[vgg, "gabor"])
+    network, gabor = runs(dataset=OWN_FILES | {"degrees": degrees}, models=[vgg, "gabor"])
     assert (network.source.size, gabor.source.size) == (size, 40)
-    assert {(run.readout.kind, run.readout.refit) for run in (network, gabor)} == {(kind, True)}
+    assert (network.readout.kind, gabor.readout.kind) == kinds
+    assert network.readout.refit
+
+
+def test_the_gabor_models_blend_is_the_mean_of_two_readouts_and_predicts_as_it_was_scored(lab):
+    models = [{"name": "gabor", "label": kind, "readout": kind} for kind in ("field", "lasso")]
+    run_study(dataset=ONE_SPLIT, models=["gabor", *models], readout=None)
+    blend, field, lasso = map(striate.open_study("results/s").load, ("gabor", "field", "lasso"))
+    np.testing.assert_allclose(2 * blend.coef.toarray(), (field.coef + lasso.coef).toarray(), atol=1e-5)
+    test = np.flatnonzero(table("split").split == "test")
+    np.testing.assert_allclose(blend.predict(lab[0][test]), blend.fit.prediction.sel(stimulus=test), rtol=0.01)
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ rule write_report:
     resources:
         **shares.resources("write_report"),
     params:
-        study=plain(plan.as_run),
+        study=plan.as_run,
         figures={name: plain(figure) for name, figure in plan.figures.items()},
         architectures=list(plan.architectures),
         omitted=plan.chosen.omitted,

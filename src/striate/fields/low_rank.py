@@ -72,6 +72,19 @@ class LowRank:
     def to_sparse(self) -> sparse.csr_array:
         return sparse.csr_array(self._dense(range(len(self.n_parts))))
 
+    def plus(self, weights: sparse.csr_array) -> Self:
+        """A few more weights for each neuron, with a part for each channel or place that has any."""
+        neurons = []
+        for neuron in range(len(self.n_parts)):
+            (places, channels), more = self.of(neuron), weights[[neuron]].toarray().reshape(self.places.shape[1], -1)
+            rows, columns = more.any(1), more.any(0)
+            if rows.sum() <= columns.sum():
+                parts = np.equal.outer(np.flatnonzero(rows), range(len(rows))), more[rows]
+            else:
+                parts = more.T[columns], np.equal.outer(np.flatnonzero(columns), range(len(columns)))
+            neurons.append((np.vstack([places, parts[0]]), np.vstack([channels, parts[1]], dtype=channels.dtype)))
+        return self.join(neurons)
+
     def times(self, factor: float) -> Self:
         return replace(self, places=self.places * factor)
 

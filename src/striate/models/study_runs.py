@@ -29,6 +29,7 @@ class StudyRuns:
     white: float | None
     images: ImageList | None
     session_images: int  # the most that are fitted at once
+    degrees: float | None  # across a whole image
     runs: dict[tuple[str, str], Run] = field(default_factory=dict)
     downloads: dict[str, Download] = field(default_factory=dict)  # by file
     training: dict[Path, Recipe] = field(default_factory=dict)  # by the weights that it makes
@@ -78,13 +79,13 @@ class StudyRuns:
 
         if not kind.follows_stimuli:
             return DEFAULT_SIZE
-        return size_for_stimuli(max(self._crop), self.session_images, widest_at)
+        degrees = self.degrees and self.degrees * max(self._crop) / self.image_shape[1]
+        return size_for_stimuli(max(self._crop), degrees, self.session_images, widest_at)
 
     def _readout(self, model: Model, layers: Sequence[Layer]) -> Readout:
         if isinstance(model_kind(model), TrainedKind):  # which must not be retrained for a change of penalty
             return Readout(family=self.study.readout.family)
-        has_map = any(len(layer.shape) == 3 or layer.grids for layer in layers)
-        return with_defaults(asked_for(model, self.study.readout), self.session_images, has_map)
+        return with_defaults(asked_for(model, self.study.readout), self.session_images, layers)
 
     def _plan_audit(self, model: str) -> bool:
         """Give a network's main runs their further analyses: at the sizes that have controls, or else at all."""

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Any
 
 from striate.errors import plural
 from striate.features.source import DOWNLOADS, Download, Layer, Source
 from striate.fitting.layers import ANALYSES, code_of_fits
 from striate.models.kind import DEFAULT_SIZE, TrainedKind, model_kind
-from striate.models.readout_choice import with_defaults
 from striate.models.runs import Run
 from striate.models.study_runs import StudyRuns
 from striate.pipeline import resources
@@ -39,7 +39,9 @@ class ImagePlan(Plan):
         super().__init__(study)
         self.uses_gpu = study.device != "cpu"
         self.data = data = recording_size(study.dataset, study.groups, any(model.features for model in study.models))
-        self.chosen = StudyRuns(study, self.results, data.image_shape, data.white, data.images, data.cohort_images)
+        self.chosen = StudyRuns(
+            study, self.results, data.image_shape, data.white, data.images, data.cohort_images, data.degrees
+        )
         self.runs = list(self.chosen.runs.values())
         self.models = list(dict.fromkeys(run.model for run in self.runs))
         self.n_fits = sum(len(run.layers) for run in self.runs)
@@ -73,9 +75,9 @@ class ImagePlan(Plan):
         return "\n".join(lines)
 
     @property
-    def as_run(self) -> Study:
-        """The study, with the readout that it left to striate."""
-        return self.study.model_copy(update={"readout": with_defaults(self.study.readout, self.data.cohort_images)})
+    def as_run(self) -> dict[str, Any]:
+        """The study's settings. Those of its readout that it left to striate are not filled in as the lasso's."""
+        return self.study.model_dump(mode="json") | {"readout": self.study.readout.model_dump(exclude_unset=True)}
 
     def runs_of(self, model: str) -> list[Run]:
         return [run for run in self.runs if run.model == model]
@@ -120,10 +122,10 @@ class ImagePlan(Plan):
         }
 
     def _plan_family_checks(self) -> list[str]:
-        """The models with a lasso or field readout. Any of their layers may be the one to refit."""
+        """The models whose readout has a Poisson family. Any of their layers may be the one to refit."""
         largest: dict[str, Resources] = {}
         for name, run in self.parts.items():
-            if run.readout.kind in ("lasso", "field") and not isinstance(model_kind(run.source), TrainedKind):
+            if run.readout.kind in ("lasso", "field", "blend") and not isinstance(model_kind(run.source), TrainedKind):
                 job = self.special_resources["fit", name]
                 largest[run.model] = max(job, largest.get(run.model, job), key=lambda job: job.mem_mb)
         self.special_resources |= {("compare_families", model): job for model, job in largest.items()}

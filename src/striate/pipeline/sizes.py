@@ -25,6 +25,7 @@ class RecordingSize(BaseModel):
     n_groups: int  # of neurons, over all labels
     image_shape: tuple[int, ...]
     white: float | None = 255
+    degrees: float | None = 2
     has_subgroups: bool = True  # subjects or image types
     images: ImageList | None = None  # only for a study with precomputed features
 
@@ -72,6 +73,7 @@ def recording_size(dataset: Dataset, groups: Sequence[str], list_images: bool) -
             n_folds=(dataset.split or Split()).folds_for(fewest_images(recording, recording.by_stimulus.get("family"))),
             image_shape=recording.images.shape[1:],
             white=recording.notes["white"],
+            degrees=recording.notes.get("degrees"),
             has_subgroups="subject" in recording.by_neuron or "image_type" in recording.by_stimulus,
             n_groups=sum(len(set(recording.by_neuron[label])) for label in recording.notes["groups"]),
         ).model_dump()

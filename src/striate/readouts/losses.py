@@ -30,11 +30,16 @@ def rate(drive: np.ndarray, loss: int) -> np.ndarray:
     return np.exp(np.minimum(drive, 80)) if loss == POISSON_EXP else drive
 
 
-def drive_for(response: float, loss: int) -> float:
+def drives_for(rates: np.ndarray, loss: int) -> np.ndarray:
     """The inverse of `rate`."""
-    if loss == GAUSSIAN or (loss == POISSON_ELU and response > 1):
-        return response
-    return math.log(response) + (loss == POISSON_ELU) if response > 0 else -math.inf
+    if loss == GAUSSIAN:
+        return rates
+    with np.errstate(divide="ignore"):
+        return np.where(rates > 1, rates, np.log(rates) + 1) if loss == POISSON_ELU else np.log(rates)
+
+
+def drive_for(response: float, loss: int) -> float:
+    return float(drives_for(np.asarray(response), loss))
 
 
 @njit(cache=True, nogil=True)
