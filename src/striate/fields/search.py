@@ -91,7 +91,7 @@ def _sample(images: np.ndarray) -> np.ndarray:
 
 def find_fields(maps: Maps, observed: Observed, training: Sequence[np.ndarray], map_: Callable) -> list[Mixture]:
     """`training` has each fold's images. `map_` may run its calls side by side."""
-    seen = observed.precision.any(1)
+    seen = observed.precision.sum(1) > 0
     samples = [_sample(images[seen[images]] if seen[images].any() else images) for images in training]
     searches = [_Search(images, Lesson(observed.of(images))) for images in samples]
     # Folds share a kernel, unless their samples are so far apart that a kernel each is less work.
