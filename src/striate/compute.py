@@ -52,6 +52,11 @@ def product(many: torch.Tensor, few: torch.Tensor) -> torch.Tensor:
     return torch.mkldnn_convolution(images, kernels, None, (0, 0), (1, 1), (1, 1), 1)[0, :, :, 0].T
 
 
+def weight_names(network: torch.nn.Module) -> list[str]:
+    """What must be stored of a trained network: its state, without the counts of batches."""
+    return [name for name, value in network.state_dict().items() if value.is_floating_point()]
+
+
 @contextmanager
 def full_precision() -> Iterator[None]:
     """Keep CUDA convolutions in float32: by default they round their inputs to 10 bits."""

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 import xarray as xr
 
-from striate.compute import full_precision, seeded_training
+from striate.compute import full_precision, seeded_training, weight_names
 from striate.cores.network import Network
 from striate.features.source import Layer
 from striate.progress import progress
@@ -51,7 +51,7 @@ def fit_core(
         "status": status,
     }
     core = xr.Dataset({name: ("neuron", values) for name, values in by_neuron.items()}, attrs={"family": family})
-    for name in _stored(networks[0]):
+    for name in weight_names(networks[0]):
         values = np.stack([network.state_dict()[name].cpu().numpy() for network in networks])
         core[name] = ["member", *(f"{name}.axis{n}" for n in range(values.ndim - 1))], values
     predictions = [
@@ -80,10 +80,6 @@ def _train(
     )
 
 
-def _stored(network: Network) -> list[str]:
-    return [name for name, value in network.state_dict().items() if value.is_floating_point()]
-
-
 def predict(fit: xr.Dataset, layer: Layer, images: np.ndarray, device: torch.device) -> np.ndarray:
     """(image, neuron). A neuron that was not trained gets its constant."""
     usable = fit.status.values == "ok"
@@ -92,7 +88,7 @@ def predict(fit: xr.Dataset, layer: Layer, images: np.ndarray, device: torch.dev
     prediction = np.tile(np.where(usable, 0, fit.intercept.values), (len(images), 1))
     with full_precision():
         for member in range(members := fit.sizes["member"]):
-            weights = {name: torch.tensor(fit[name].values[member]) for name in _stored(network)}
+            weights = {name: torch.tensor(fit[name].values[member]) for name in weight_names(network)}
             network.load_state_dict(network.state_dict() | weights)
             prediction[:, usable] += torch.cat([network(batch.to(device)).cpu() for batch in batches]).numpy() / members
     return prediction

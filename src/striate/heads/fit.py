@@ -11,7 +11,7 @@ import numpy as np
 import torch
 import xarray as xr
 
-from striate.compute import full_precision, seeded_training, single_threaded_pool
+from striate.compute import full_precision, seeded_training, single_threaded_pool, weight_names
 from striate.fields.low_rank import LowRank
 from striate.fields.maps import Maps
 from striate.fields.process import Observed
@@ -124,12 +124,8 @@ def _readout_variables(solutions: Sequence[Sequence[FieldSolution]], cohorts: Se
     }
 
 
-def _stored(member: Member) -> list[str]:
-    return [name for name, value in member.state_dict().items() if value.is_floating_point()]
-
-
 def _member_variables(members: Sequence[Member]) -> dict[str, tuple]:
-    stacked = {name: np.stack([each.state_dict()[name].cpu() for each in members]) for name in _stored(members[0])}
+    stacked = {name: np.stack([each.state_dict()[name].cpu() for each in members]) for name in weight_names(members[0])}
     return {
         f"head.{name}": (["member", *(f"{name}.axis{n}" for n in range(values.ndim - 1))], values)
         for name, values in stacked.items()
@@ -141,7 +137,7 @@ def predict(fit: xr.Dataset, inputs: torch.Tensor, device: torch.device) -> np.n
     members = []
     for number in range(fit.sizes["member"]):
         members.append(member := Member(inputs.shape[3]).to(device).eval())
-        weights = {name: torch.tensor(fit[f"head.{name}"].values[number]) for name in _stored(member)}
+        weights = {name: torch.tensor(fit[f"head.{name}"].values[number]) for name in weight_names(member)}
         member.load_state_dict(member.state_dict() | weights)
     every, (folds, neurons) = LowRank.from_fit(fit), fit.fold_share.shape
     each, prediction = len(members) // folds, np.tile(fit.intercept.values, (len(inputs), 1))

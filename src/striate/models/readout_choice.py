@@ -10,7 +10,7 @@ from striate.readouts.kind import readout_kind
 from striate.study.load import in_words
 from striate.study.models import Model, Readout
 
-# Images in a session. With more, the lasso comes close to the field readout in a small part of its time.
+# Images in a session. The field readout's lead shrinks as they grow, while the lasso takes a small part of its time.
 MOST_FOR_FIELDS = 5000
 
 

@@ -15,7 +15,7 @@ from striate.movies.window import Box, box_around, evidence, find_centre, resize
 from striate.readouts.design import Design
 from striate.readouts.kind import Problem, readout_kind
 from striate.readouts.losses import Targets, loss_code
-from striate.readouts.solution import Solution
+from striate.readouts.solution import Solution, penalty_for_refit
 from striate.recordings.trials import choose_family
 from striate.scoring.roc import auc
 from striate.study.models import Readout
@@ -117,7 +117,7 @@ def fit_glms(
         return kind.solve(Problem(design, features.shape[1:], learn, judge, trials, loss, penalty, torch.device("cpu")))
 
     trial = solve(train, n_fit, readout.penalty)
-    final = solve(np.concatenate([train, new]), len(train), trial.penalty_for_refit)
+    final = solve(np.concatenate([train, new]), len(train), penalty_for_refit(trial.penalty))
     return {
         "prediction": final.prediction,
         "validation": trial.prediction,

@@ -71,9 +71,8 @@ def for_block(study: Study, data: RecordingSize, run: Run) -> Resources:
         return Resources(purpose, stimuli.mem_mb + _megabytes(memory), work=work * data.n_folds)
     widest, total = max(layer.n_features for layer in run.layers), sum(layer.n_features for layer in run.layers)
     split, readout = study.dataset.split, readout_kind(run.readout)
-    train = (
-        1 if data.n_folds > 1 or run.readout.refit else 1 - split.test_share - split.validation_share if split else 0.64
-    )
+    share = 1 - split.test_share - split.validation_share if split else 0.64
+    train = 1 if data.n_folds > 1 or run.readout.refit else share
     # Training rows are float32 and also 8-bit, and the others float16.
     fitting = widest * data.cohort_images * (2 + 3 * train) + min(widest, 2**14) * data.n_images * 4
     fitting += readout.working_bytes(widest, data.cohort_images, data.n_neurons)

@@ -23,7 +23,7 @@ from striate.readouts.field import solve_field
 from striate.readouts.lasso import solve_lasso
 from striate.readouts.losses import Targets, loss_code, rate
 from striate.readouts.ridge import solve_ridge
-from striate.readouts.solution import Solution
+from striate.readouts.solution import Solution, penalty_for_refit
 from striate.recordings.cohorts import Fold
 from striate.recordings.trials import as_trials, choose_family
 
@@ -73,8 +73,7 @@ class _Readout(MultiOutputMixin, RegressorMixin, BaseEstimator):
             fifth = np.random.default_rng(self.random_state).permutation(len(features)) % 5 == 0
             if self._refits:
                 self._solve(features, trials, fifth, "auto")
-                # A neuron that the trial run could not use has no penalty, and keeps only its mean.
-                penalty = np.nan_to_num(self.penalty_, nan=np.inf)
+                penalty = penalty_for_refit(self.penalty_)
             else:
                 held_out = fifth
         self._solve(features, trials, held_out, penalty)

@@ -88,10 +88,12 @@ class ReadoutKind:
         return Solution.of_folds(folds) if len(folds) > 1 else folds[0]
 
     def _solve_fold(self, problem: FoldedProblem, fold: FoldResponses) -> "Solution":
+        from striate.readouts.solution import penalty_for_refit
+
         first = self.solve(problem.of(fold))
         if not self.readout.refit:
             return first
-        refitted = self.solve(problem.of(fold.for_refit())._replace(penalty=first.penalty_for_refit))
+        refitted = self.solve(problem.of(fold.for_refit())._replace(penalty=penalty_for_refit(first.penalty)))
         return refitted.after(first, len(fold.rows.validation))
 
     @property

@@ -13,7 +13,15 @@ from striate.compute import product
 from striate.readouts.kind import FoldedProblem, FoldResponses
 from striate.readouts.losses import GAUSSIAN
 from striate.readouts.ridge import components_of_features, components_of_kernel, kernel_of, regress
-from striate.readouts.solution import NeuronFit, Solution, mean_intercept, merge_statuses, status_after, typical_penalty
+from striate.readouts.solution import (
+    NeuronFit,
+    Solution,
+    mean_intercept,
+    merge_statuses,
+    penalty_for_refit,
+    status_after,
+    typical_penalty,
+)
 
 
 class _FoldFit(NamedTuple):
@@ -47,7 +55,7 @@ def solve_ridge_folds(problem: FoldedProblem, refit: bool) -> Solution:
 
 
 def _refit(basis: torch.Tensor, is_kernel: bool, fold: FoldResponses, first: _FoldFit) -> _FoldFit:
-    second = _fit_fold(basis, is_kernel, fold.for_refit(), np.nan_to_num(first.penalty, nan=np.inf))
+    second = _fit_fold(basis, is_kernel, fold.for_refit(), penalty_for_refit(first.penalty))
     return second._replace(
         prediction=np.concatenate([first.prediction[: len(fold.rows.validation)], second.prediction]),
         penalty=first.penalty,

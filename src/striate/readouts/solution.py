@@ -52,11 +52,6 @@ class Solution:
     prediction: np.ndarray  # (held-out stimulus, neuron)
     scale: np.ndarray  # by which each column was standardised
 
-    @property
-    def penalty_for_refit(self) -> np.ndarray:
-        """A neuron that this fit could not use has no penalty, and keeps only its mean."""
-        return np.nan_to_num(self.penalty, nan=np.inf)
-
     def after(self, first: Self, n_validation: int) -> Self:
         """This refit, with the validation predictions of the fit that had not seen them."""
         return replace(
@@ -118,6 +113,11 @@ def merge_statuses(statuses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     status = np.select([(statuses == name).any(0) for name in order], order, "")
     counted = np.isin(statuses, order[:3]) | (statuses == status)
     return status, counted / counted.sum(0)
+
+
+def penalty_for_refit(chosen: np.ndarray) -> np.ndarray:
+    """A neuron that the first fit could not use has no penalty, and keeps only its mean."""
+    return np.nan_to_num(chosen, nan=np.inf)
 
 
 def status_after(first: np.ndarray, refitted: np.ndarray) -> np.ndarray:
